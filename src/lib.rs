@@ -1,0 +1,1 @@
+//! Takes Kubernetes nodes out of service and brings them back without taking workloads down.
