@@ -1,0 +1,31 @@
+//! Every label, annotation, taint and finalizer that drydock writes or obeys.
+
+/// On a NodeMaintenance, until its node has been given back.
+pub const CLAIM_FINALIZER: &str = "drydock.dev/maintenance";
+/// Node annotation: the cordon is drydock's to lift.
+pub const CORDONED: &str = "drydock.dev/cordoned";
+/// Node annotation: when drydock set [`EXCLUDE_FROM_BALANCERS`], which is then its to remove.
+pub const EXCLUDED_AT: &str = "drydock.dev/excluded-from-balancers-at";
+pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// `PreferNoSchedule` taint on a node that is next.
+pub const UPCOMING_TAINT: &str = "drydock.dev/maintenance";
+/// The reason on the Node conditions that drydock owns.
+pub const NODE_CONDITION_REASON: &str = "DrydockNodeMaintenance";
+
+/// Pod annotation: what a handover changed, so that it can be put back.
+pub const HANDOVER: &str = "drydock.dev/handover";
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// Pod annotation: why the start guard stopped it.
+pub const START_FAILURE: &str = "drydock.dev/start-failure";
+
+/// On a Machine, and on its Node from shutdown to proof. Such a Node is never uncordoned.
+pub const MACHINE_FINALIZER: &str = "drydock.dev/machine";
+/// Claim label: the UID of the Machine that retires the node.
+pub const MACHINE: &str = "drydock.dev/machine";
+
+/// The label, with its value, on the operator's own pods.
+pub const OPERATOR_LABEL: (&str, &str) = ("app.kubernetes.io/name", "drydock");
+
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";

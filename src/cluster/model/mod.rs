@@ -1,0 +1,50 @@
+//! Slim forms of the objects that drydock reads: only the fields that a decision needs.
+
+mod custom;
+mod meta;
+mod node;
+mod placement;
+mod pod;
+mod selecting;
+mod storage;
+mod workload;
+
+pub use custom::*;
+pub use meta::*;
+pub use node::*;
+pub use placement::*;
+pub use pod::*;
+pub use selecting::*;
+pub use storage::*;
+pub use workload::*;
+
+pub trait Object: serde::de::DeserializeOwned + Clone + std::fmt::Debug + Send + Sync + 'static {
+    /// The full type, which knows the URL.
+    type Api: kube::Resource<DynamicType = ()>;
+
+    fn meta(&self) -> &Meta;
+
+    /// The node that the object is on or about.
+    fn node(&self) -> Option<&Text> {
+        None
+    }
+
+    /// Two different keys, at most, for [`Table::by`](super::Table::by).
+    fn index_keys(&self) -> [Option<&Text>; 2] {
+        [self.node(), None]
+    }
+}
+
+/// Implements [`Object`] for a struct with a `meta` field and no index.
+macro_rules! object {
+    ($slim:ty, $api:ty) => {
+        impl $crate::cluster::model::Object for $slim {
+            type Api = $api;
+
+            fn meta(&self) -> &$crate::cluster::model::Meta {
+                &self.meta
+            }
+        }
+    };
+}
+pub(crate) use object;

@@ -1,0 +1,195 @@
+//! One kind's list and watch, kept going through every failure.
+
+use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    core::{DynamicResourceScope, ObjectMeta},
+    runtime::watcher::{self, Event, watcher},
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use super::{
+    connection::{WATCH_DEADLINE, WATCH_SECONDS},
+    error,
+    model::{Meta, Metadata, Object},
+    retry::Schedule,
+};
+
+/// The limit is short because a server that is back should be found at once.
+const RETRY: Schedule = Schedule { first: Duration::from_millis(50), limit: Duration::from_secs(1) };
+/// About three seconds: time for a CRD or a role that was applied a moment ago to take effect.
+const REFUSALS_AT_START: u32 = 7;
+/// After a break, the events that were missed arrive just behind the watch's first answer.
+const CATCH_UP: Duration = Duration::from_millis(200);
+/// A page is held in memory whole.
+const PAGE: u32 = 250;
+
+/// A slim object in the shape that kube needs. If it can't be decoded, the list or watch around it still can.
+#[derive(Clone, Debug)]
+pub struct Wire<T> {
+    version: ObjectMeta,
+    pub object: Result<T, Box<Meta>>,
+}
+
+impl<'de, T: Object> Deserialize<'de> for Wire<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            metadata: Metadata,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let object = match serde_json::from_str::<T>(json.get()) {
+            Ok(object) => Ok(object),
+            Err(cause) => {
+                let meta = serde_json::from_str::<Envelope>(json.get()).map_err(D::Error::custom)?.metadata.meta();
+                tracing::warn!("cannot decode {} {meta}: {cause}", T::Api::kind(&()));
+                Err(Box::new(meta))
+            }
+        };
+        let version = object.as_ref().map_or_else(|meta| meta.version, |object| object.meta().version);
+        Ok(Self { version: ObjectMeta { resource_version: Some(version.to_string()), ..Default::default() }, object })
+    }
+}
+
+impl<T: Object> Resource for Wire<T> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        T::Api::kind(&())
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        T::Api::group(&())
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        T::Api::version(&())
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        T::Api::plural(&())
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.version
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.version
+    }
+}
+
+/// Whether a watch can be trusted to be up to date.
+#[derive(Debug, Default)]
+pub struct Pulse(Mutex<PulseState>);
+
+#[derive(Debug, Default)]
+struct PulseState {
+    answered: Option<Instant>,
+    /// Unset while listing or failing.
+    trusted_from: Option<Instant>,
+    resuming: bool,
+}
+
+impl Pulse {
+    pub fn is_fresh(&self) -> bool {
+        let trusted = self.0.lock().trusted_from.is_some_and(|from| from <= Instant::now());
+        trusted && self.age().is_some_and(|age| age <= WATCH_DEADLINE)
+    }
+
+    /// Time since the server last accepted the watch.
+    pub fn age(&self) -> Option<Duration> {
+        self.0.lock().answered.map(|answered| answered.elapsed())
+    }
+
+    fn answered(&self) {
+        let (mut state, now) = (self.0.lock(), Instant::now());
+        let wait = if std::mem::take(&mut state.resuming) { CATCH_UP } else { Duration::ZERO };
+        state.answered = Some(now);
+        state.trusted_from.get_or_insert(now + wait);
+    }
+
+    fn interrupted(&self) {
+        let mut state = self.0.lock();
+        (state.trusted_from, state.resuming) = (None, state.answered.is_some());
+    }
+}
+
+/// Hands every event to `apply`. Returns only if the server refuses the kind from the start, with the remedy.
+pub async fn follow<T: Object>(
+    client: &Client,
+    config: watcher::Config,
+    pulse: &Arc<Pulse>,
+    mut apply: impl FnMut(Event<Wire<T>>),
+) -> anyhow::Error {
+    let api = Api::<Wire<T>>::all(with_pulse(client, pulse));
+    let config = config.timeout(WATCH_SECONDS).page_size(PAGE);
+    let (mut failures, mut failed_at) = (0, Instant::now());
+    loop {
+        let mut events = pin!(watcher(api.clone(), config.clone()));
+        while let Some(event) = events.next().await {
+            let failure = match event {
+                Ok(event) => {
+                    apply(event);
+                    continue;
+                }
+                Err(failure) => cause(failure),
+            };
+            // A deleted CRD has no objects to be stale about, and the other kinds still need their finalizers removed.
+            if pulse.age().is_some() && error::is_not_found(&failure) && T::Api::group(&()) == "drydock.dev" {
+                pulse.answered();
+                tokio::time::sleep(RETRY.limit).await;
+                continue;
+            }
+            pulse.interrupted();
+            failures = if failed_at.elapsed() > WATCH_DEADLINE { 1 } else { failures + 1 };
+            failed_at = Instant::now();
+            let code = error::status(&failure).map(|status| status.code);
+            let message = format!("cannot watch {}: {}", T::Api::plural(&()), error::explain_collection(&failure));
+            if pulse.age().is_none() && matches!(code, Some(401 | 403 | 404)) {
+                if failures >= REFUSALS_AT_START {
+                    return anyhow::Error::msg(message);
+                }
+            } else if failures % 60 == 4 {
+                tracing::warn!("{message}");
+            }
+            tokio::time::sleep(RETRY.after(failures)).await;
+            // Our version has expired, or is ahead of a restored etcd. kube would ask for it for ever.
+            if matches!(code, Some(410 | 504)) {
+                break;
+            }
+        }
+    }
+}
+
+fn cause(failure: watcher::Error) -> kube::Error {
+    use watcher::Error::*;
+    match failure {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
+        WatchError(status) => kube::Error::Api(status),
+        NoResourceVersion => kube::Error::Service(failure.into()),
+    }
+}
+
+/// kube renews a watch without saying so, so its answers are noted on their way in.
+fn with_pulse(client: &Client, pulse: &Arc<Pulse>) -> Client {
+    let (client, pulse) = (client.clone(), pulse.clone());
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        let (client, pulse) = (client.clone(), pulse.clone());
+        async move {
+            let is_watch = request.extensions().get::<&str>() == Some(&"watch");
+            let response = client.send(request).await?;
+            if is_watch && response.status().is_success() {
+                pulse.answered();
+            }
+            Ok::<_, kube::Error>(response)
+        }
+    });
+    Client::new(service, "")
+}

@@ -1,0 +1,91 @@
+//! A snapshot of the cluster: what every pure decision reads.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+
+use super::{Table, cache::Cache, model::*};
+
+/// A kind that has a table in the [`World`].
+pub trait Stored: Object {
+    const KIND: Kind;
+    fn table(world: &World) -> &Table<Self>;
+    fn table_mut(world: &mut World) -> &mut Table<Self>;
+}
+
+macro_rules! world {
+    ($($table:ident: $kind:ident,)*) => {
+        #[derive(Clone, Debug, Default)]
+        pub struct World {
+            $(pub $table: Table<$kind>,)*
+        }
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Kind {
+            $($kind,)*
+        }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$kind,)*];
+
+            pub(super) fn watch<'a>(self, cache: &'a Cache, client: &'a kube::Client) -> BoxFuture<'a, anyhow::Error> {
+                match self {
+                    $(Kind::$kind => cache.follow::<$kind>(client).boxed(),)*
+                }
+            }
+        }
+
+        $(impl Stored for $kind {
+            const KIND: Kind = Kind::$kind;
+
+            fn table(world: &World) -> &Table<Self> {
+                &world.$table
+            }
+
+            fn table_mut(world: &mut World) -> &mut Table<Self> {
+                &mut world.$table
+            }
+        })*
+    };
+}
+
+world! {
+    claims: Claim,
+    policies: Policy,
+    nodes: Node,
+    namespaces: Namespace,
+    pods: Pod,
+    budgets: Budget,
+    deployments: Deployment,
+    replica_sets: ReplicaSet,
+    stateful_sets: StatefulSet,
+    services: Service,
+    network_policies: NetworkPolicy,
+    volume_claims: VolumeClaim,
+    volumes: Volume,
+    attachments: Attachment,
+}
+
+impl World {
+    pub fn insert<T: Stored>(&mut self, object: T) {
+        T::table_mut(self).insert(Arc::new(object));
+    }
+
+    /// The Node that a claim is about. Once the claim is bound, a successor of the same name is not it.
+    pub fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
+        let bound = claim.status.node_uid.as_deref();
+        self.nodes.named(&claim.node).filter(|node| bound.is_none_or(|uid| *uid == *node.meta.uid))
+    }
+
+    pub fn policies_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Arc<Policy>> {
+        self.policies.iter().filter(|policy| policy.selects(node))
+    }
+
+    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Budget>> {
+        self.budgets.in_namespace(&pod.meta.namespace).filter(|budget| budget.selects(pod))
+    }
+
+    pub fn volume_claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<VolumeClaim>> {
+        pod.volumes.claims.iter().filter_map(|name| self.volume_claims.get(&pod.meta.namespace, name))
+    }
+}

@@ -1,0 +1,126 @@
+//! The NodeMaintenance controller. Its unit of work is a node, with all the claims on it.
+//!
+//! ```text
+//! cache --changed--> wakes --> fleet (admission) --verdicts--> reconcile (per node) --jobs--> act
+//!                      ^                                                                       |
+//!                      +------------------- ledger <-------- per-pod outcomes <----------------+
+//! ```
+
+mod events;
+mod fleet;
+mod observe;
+mod reconcile;
+mod standing;
+mod status;
+mod wakes;
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::{StreamExt, channel::mpsc};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::{
+    admission::Verdicts,
+    api::{BlockerReason, MaintenancePolicyStatus},
+    cluster::{
+        Cluster, error,
+        model::{Claim, Pod, Text},
+        queue::{Queue, queue},
+    },
+    drain::{Action, Ledger, Outcome, act},
+};
+
+/// Locks are taken in the order of these fields, after the cache's.
+struct Controller {
+    cluster: Cluster,
+    nodes: Queue<Text>,
+    fleet: Queue<fleet::Task>,
+    jobs: mpsc::UnboundedSender<(Arc<Pod>, Action)>,
+    jobs_in_flight: AtomicUsize,
+    admission: Mutex<Admitted>,
+    ledger: Mutex<Ledger>,
+    notes: Mutex<HashMap<Text, Notes>>,
+    /// By namespace, the nodes that want to hear of its next change, and how soon. "" is for cluster-scoped kinds.
+    interests: Mutex<HashMap<Text, HashMap<Text, Duration>>>,
+}
+
+/// The last admission pass.
+#[derive(Default)]
+struct Admitted {
+    verdicts: Verdicts,
+    statuses: HashMap<Text, MaintenancePolicyStatus>,
+    took: Duration,
+}
+
+/// What is remembered about a node only to save writes. Losing it costs a repeated Event at most.
+#[derive(Default)]
+struct Notes {
+    reported_at: Option<Timestamp>,
+    /// When this process cordoned it, and the resourceVersion of that write.
+    cordoned: Option<(Timestamp, u64)>,
+    announced_blockers: HashSet<(Text, BlockerReason)>,
+    announced_pods: HashSet<Text>,
+}
+
+pub async fn run(cluster: &Cluster) {
+    cluster.cache.until_fresh().await;
+    // The last leader's final admissions may not have reached this cache yet.
+    while let Err(cause) = cluster.refresh::<Claim>().await {
+        tracing::warn!("cannot list claims: {}", error::explain_collection(&cause));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    let ((nodes, node_worker), (fleet, fleet_worker)) = (queue(), queue());
+    let (jobs, pending_jobs) = mpsc::unbounded();
+    let (outcomes, pending_outcomes) = mpsc::unbounded::<(Arc<Pod>, Outcome)>();
+    let controller = Arc::new(Controller {
+        cluster: cluster.clone(),
+        nodes,
+        fleet,
+        jobs,
+        jobs_in_flight: AtomicUsize::new(0),
+        admission: Mutex::default(),
+        ledger: Mutex::default(),
+        notes: Mutex::default(),
+        interests: Mutex::default(),
+    });
+    cluster.cache.subscribe(&controller);
+    controller.wake_all();
+
+    let outcomes = &outcomes;
+    let acting = pending_jobs.for_each_concurrent(None, |(pod, action)| async move {
+        let outcome = act::perform(cluster, &pod, &action).await;
+        _ = outcomes.unbounded_send((pod, outcome));
+    });
+    let folding = pending_outcomes.for_each(|(pod, outcome)| {
+        controller.fold(&pod, outcome);
+        std::future::ready(())
+    });
+    tokio::join!(
+        fleet_worker.run(&cluster.cache, |task| controller.tend_fleet(task)),
+        node_worker.run(&cluster.cache, |node| controller.reconcile(node)),
+        acting,
+        folding,
+    );
+}
+
+impl Controller {
+    /// Takes one pod's outcome into the ledger, from which the next plan reports it.
+    fn fold(&self, pod: &Pod, outcome: Outcome) {
+        tracing::debug!(pod = %pod.meta, ?outcome);
+        self.jobs_in_flight.fetch_sub(1, Ordering::Relaxed);
+        self.ledger.lock().finish(&pod.meta.uid, outcome, Timestamp::now());
+        self.wake_interested(&pod.meta.namespace);
+        pod.node.iter().for_each(|node| self.nodes.wake(node.clone()));
+    }
+}

@@ -1,0 +1,63 @@
+//! Which change wakes which node.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{Controller, fleet::Task};
+use crate::{
+    cluster::{
+        Kind, World,
+        cache::{Change, Subscriber},
+        model::Text,
+    },
+    drain::node_marks,
+};
+
+impl Subscriber for Controller {
+    fn changed(&self, change: &Change, world: &World) {
+        let meta = change.meta;
+        if matches!(change.kind, Kind::Claim | Kind::Policy | Kind::Node) {
+            // Admission looks at the whole fleet, so it gets at most a fifth of the time.
+            self.fleet.wake_in(Task::Admit, self.admission.lock().took * 4);
+        }
+        if change.removed && matches!(change.kind, Kind::Pod | Kind::Budget) {
+            self.ledger.lock().forget(&meta.uid, Timestamp::now());
+        }
+        let left_over = match change.kind {
+            Kind::Claim => true,
+            Kind::Node => world.nodes.named(&meta.name).is_some_and(|node| node_marks::is_marked(node)),
+            Kind::Pod => world.pods.get(&meta.namespace, &meta.name).is_some_and(|pod| pod.handover.is_some()),
+            _ => false,
+        };
+        if let Some(node) = change.node.filter(|node| left_over || !world.claims.by(node).is_empty()) {
+            self.nodes.wake(node.clone());
+        }
+        self.wake_interested(if change.kind == Kind::Namespace { &meta.name } else { &meta.namespace });
+    }
+}
+
+impl Controller {
+    /// Every node that has a claim, or something that a claim left behind.
+    pub(super) fn wake_all(&self) {
+        let world = self.cluster.cache.world();
+        let claimed = world.claims.iter().map(|claim| &claim.node);
+        let marked = world.nodes.iter().filter(|node| node_marks::is_marked(node)).map(|node| &node.meta.name);
+        let released = world.pods.iter().filter(|pod| pod.handover.is_some()).filter_map(|pod| pod.node.as_ref());
+        let nodes: BTreeSet<_> = claimed.chain(marked).chain(released).collect();
+        nodes.into_iter().for_each(|node| self.nodes.wake(node.clone()));
+        self.fleet.wake(Task::Admit);
+    }
+
+    /// Holds for one change. Call it with the world locked, so that none slips past.
+    pub(super) fn take_interest(&self, node: &Text, namespace: &Text, delay: Duration) {
+        let mut interests = self.interests.lock();
+        let known = interests.entry(namespace.clone()).or_default().entry(node.clone()).or_insert(delay);
+        *known = delay.min(*known);
+    }
+
+    pub(super) fn wake_interested(&self, namespace: &str) {
+        let interested = self.interests.lock().remove(namespace).unwrap_or_default();
+        interested.into_iter().for_each(|(node, delay)| self.nodes.wake_in(node, delay));
+    }
+}

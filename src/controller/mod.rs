@@ -1,0 +1,10 @@
+//! The controllers. Each reads the shared cache, decides, and writes; none imports another.
+
+pub mod maintenance;
+
+use crate::cluster::Cluster;
+
+/// Runs every controller until it is dropped, which also drops every request in flight.
+pub async fn run(cluster: &Cluster) {
+    maintenance::run(cluster).await;
+}
