@@ -1,1 +1,65 @@
-//! The lab.
+//! The lab: a real Kubernetes control plane with simulated kubelets, and the `drydock` binary under test.
+//!
+//! It knows drydock only from outside, through the binary and the API. It is test equipment, so its calls panic with
+//! the cause instead of returning errors; the `try_` calls are for when the refusal is what a scenario is about.
+//!
+//! ```no_run
+//! # async fn scenario() {
+//! use drydock_e2e::prelude::*;
+//!
+//! let lab = Lab::shared().await;
+//! let [node, _spare] = lab.nodes().await;
+//! lab.deployment("web").on(&[&node]).starts_in(secs(1)).create().await;
+//! let web = lab.watch_ready("web").await;
+//!
+//! lab.claim(&node, json!({})).await.ready().await;
+//!
+//! assert_eq!(web.fewest().await, 1);
+//! # }
+//! ```
+
+pub mod api;
+pub mod audit;
+pub mod claim;
+pub mod cluster;
+pub mod control_plane;
+pub mod history;
+pub mod kubelet;
+pub mod lab;
+pub mod nodes;
+pub mod object;
+pub mod operator;
+pub mod placement;
+pub mod process;
+pub mod programs;
+pub mod tls;
+pub mod wait;
+pub mod webhook;
+pub mod workload;
+
+/// What a scenario needs.
+pub mod prelude {
+    pub use std::time::{Duration, Instant};
+
+    pub use serde_json::{Value, json};
+
+    pub use crate::api::{Api, Kind, Select, kinds::*};
+    pub use crate::claim::{Blocker, Claim};
+    pub use crate::cluster::Options;
+    pub use crate::control_plane::user;
+    pub use crate::kubelet::{Script, State};
+    pub use crate::lab::Lab;
+    pub use crate::object::Object;
+    pub use crate::wait::{eventually, millis, secs};
+    pub use crate::webhook::Verdict;
+    pub use crate::{assert_contains, workload::FOREVER};
+}
+
+/// Asserts that a message holds each of the given pieces.
+#[macro_export]
+macro_rules! assert_contains {
+    ($text:expr, $($piece:expr),+ $(,)?) => {{
+        let text: &str = &$text;
+        $(assert!(text.contains(&*$piece), "expected {:?} in:\n{text}", $piece);)+
+    }};
+}
