@@ -107,18 +107,23 @@ impl Workload<'_> {
         merged(head, json!({"spec": merged(spec, self.spec.clone())}))
     }
 
+    /// Creates it without waiting for its pods.
+    pub async fn submit(&self) {
+        if self.kind.1 != DAEMON_SET.1 {
+            assert!(!self.nodes.is_empty(), "say with `on` where the pods of {} are", self.name);
+            self.lab.placement().place(&self.api.namespace, &self.name, &self.nodes);
+        }
+        self.api.create(self.manifest()).await;
+    }
+
     /// Creates it, and returns its pods in the order of their nodes once they and their controller have settled.
     pub async fn create(self) -> Vec<Object> {
+        self.submit().await;
         let (api, name) = (&self.api, &self.name);
-        let count = if self.kind.1 == DAEMON_SET.1 {
-            api.list(crate::api::kinds::NODE, self.lab.pool()).await.len()
-        } else {
-            assert!(!self.nodes.is_empty(), "say with `on` where the pods of {name} are");
-            self.lab.placement().place(&api.namespace, name, &self.nodes);
-            self.nodes.len()
+        let count = match self.kind.1 == DAEMON_SET.1 {
+            true => api.list(crate::api::kinds::NODE, self.lab.pool()).await.len(),
+            false => self.nodes.len(),
         };
-        api.create(self.manifest()).await;
-
         let settled = |pod: &Object| match self.script.state {
             State::Ready => pod.is("Ready"),
             State::NotReady | State::CrashLoop => pod.phase() == "Running",
