@@ -63,3 +63,19 @@ macro_rules! assert_contains {
         $(assert!(text.contains(&*$piece), "expected {:?} in:\n{text}", $piece);)+
     }};
 }
+
+/// Says that the calling test cannot run on this machine, and why. `make test` lists these at its end.
+pub fn skip(reason: &str) {
+    use std::io::Write;
+
+    let line = format!("{}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+    eprint!("skipped {line}");
+    if let Some(list) = std::env::var_os("LAB_SKIPPED") {
+        let written = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(list)
+            .and_then(|mut list| list.write_all(line.as_bytes()));
+        written.expect("the list of skipped tests is writable");
+    }
+}

@@ -1,0 +1,39 @@
+# Needs Rust and Python 3. Other programs are fetched into ~/.cache/drydock-lab on first use.
+
+# Scenarios mostly wait, so more of them run at once than there are cores.
+THREADS ?= 6
+SKIPPED := $(CURDIR)/target/skipped.txt
+PYTHON_FILES = $(shell git ls-files '*.py')
+SHELL_FILES = $(shell git grep -lE '^.!/(usr/bin/env |bin/)(ba)?sh')
+
+.PHONY: help demo test lab run lint bench
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 16
+
+demo: ## Watch a drain on a throwaway cluster
+	cargo run --locked --bin lab -- demo
+
+test: ## Run every test, or those whose name contains ONLY
+	@mkdir -p $(dir $(SKIPPED)) && : > $(SKIPPED)
+	LAB_SKIPPED=$(SKIPPED) cargo test --locked --no-fail-fast -- --test-threads=$(THREADS) $(ONLY)
+	@cargo test --locked --tests -- --ignored --list 2>/dev/null | sed -n 's/: test$$/: ignored by default/p' >> $(SKIPPED)
+	@if [ -s $(SKIPPED) ]; then echo Skipped:; sed 's/^/  /' $(SKIPPED); else echo Nothing was skipped.; fi
+
+lab: ## Start a cluster to play with, and print its kubeconfig
+	cargo run --locked --bin lab -- lab
+
+run: ## Run the operator against your own kubeconfig, with ARGS added
+	cargo run --locked --bin drydock -- run $(ARGS)
+
+lint: ## Check formatting and lints of Rust, Python and shell
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	bin=$$(e2e/fetch.py pypi mypy==2.5.0 ruff==0.17.8 py-rattler==0.30.0) && \
+	  "$$bin/ruff" format --no-cache --line-length 120 --check $(PYTHON_FILES) && \
+	  "$$bin/ruff" check --no-cache --line-length 120 $(PYTHON_FILES) && \
+	  "$$bin/mypy" --strict --cache-dir target/mypy $(PYTHON_FILES)
+	bin=$$(e2e/fetch.py conda shellcheck==0.11.0) && "$$bin/shellcheck" $(SHELL_FILES)
+
+bench: ## Run the benchmarks in a release build; ONLY=name picks some, RUNS=n sets the repeats
+	cargo run --locked --release --bin lab -- bench $(if $(RUNS),--runs $(RUNS)) $(ONLY)

@@ -1,0 +1,20 @@
+use drydock_e2e::prelude::*;
+
+use super::drainers::Drainer::{BudgetsOnly, Floor, Kubectl};
+use super::report::{at_least, at_most};
+use super::stage::Stage;
+
+async fn load(lab: &Lab, node: &String) {
+    for number in 0..10 {
+        lab.deployment(&format!("app{number}")).on(&[node; 11]).create().await;
+    }
+}
+
+pub async fn run(runs: usize) {
+    println!("110 pods of 10 Deployments, no PDB.");
+    let contenders = [BudgetsOnly, Floor, Kubectl].map(|drainer| drainer.on(load));
+    let [drydock, floor, kubectl] = Stage::new().await.compare(runs, contenders).await;
+    at_most("drydock's time over the floor's", drydock.times(&floor), 1.15);
+    at_least("kubectl's time over drydock's", kubectl.times(&drydock), 10.0);
+    at_most("drydock's requests", drydock.requests as f64, 150.0);
+}

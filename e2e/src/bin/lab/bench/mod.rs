@@ -1,0 +1,59 @@
+//! The benchmarks. To add one, write a file with `pub async fn run(runs: usize)` and list it below.
+//!
+//! They compare within one run on one machine, and say whether each goal was met. None of them fails for being slow.
+
+mod budget;
+mod drainers;
+mod full_node;
+mod handovers;
+mod mixed;
+mod plan;
+mod preserve_cost;
+mod report;
+mod second_node;
+mod stage;
+mod waiting;
+mod wide_budget;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+type Benchmark = fn(usize) -> LocalBoxFuture<'static, ()>;
+
+const ALL: &[(&str, Benchmark)] = &[
+    ("full-node", |runs| full_node::run(runs).boxed_local()),
+    ("budget", |runs| budget::run(runs).boxed_local()),
+    ("wide-budget", |runs| wide_budget::run(runs).boxed_local()),
+    ("second-node", |runs| second_node::run(runs).boxed_local()),
+    ("waiting", |runs| waiting::run(runs).boxed_local()),
+    ("mixed", |runs| mixed::run(runs).boxed_local()),
+    ("handovers", |runs| handovers::run(runs).boxed_local()),
+    ("preserve-cost", |runs| preserve_cost::run(runs).boxed_local()),
+    ("plan", |runs| plan::run(runs).boxed_local()),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only these
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(ALL.iter().map(|(name, _)| *name)))]
+    only: Vec<String>,
+    /// How many times to repeat each measurement; the median is shown
+    #[arg(long, default_value = "3")]
+    runs: std::num::NonZeroUsize,
+}
+
+pub async fn run(args: Args) {
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    let build = if cfg!(debug_assertions) { "DEBUG build, so these times mean little" } else { "release build" };
+    println!(
+        "Kubernetes {}, {cores} cores, {build}, medians of {}",
+        drydock_e2e::programs::kubernetes_version(),
+        args.runs
+    );
+    for (name, benchmark) in
+        ALL.iter().filter(|(name, _)| args.only.is_empty() || args.only.iter().any(|only| only == name))
+    {
+        println!("\n## {name}\n");
+        benchmark(args.runs.get()).await;
+    }
+}
