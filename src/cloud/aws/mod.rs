@@ -38,7 +38,7 @@ impl Instance for Ec2Instance {
                     scope: scope(&identity.get_caller_identity_result.account, &self.region),
                 });
             };
-            if let Some(action) = intent.filter(|_| seen.power != Power::Terminated) {
+            if let Some(action) = intent.filter(|_| !matches!(seen.power, Power::Stopping | Power::Terminated)) {
                 seen.protection = self.protection(&caller, &seen, action).await?;
             }
             Ok(Reading::Seen(seen))
