@@ -6,6 +6,7 @@
 mod aws;
 mod azure;
 mod gce;
+mod machines;
 mod redfish;
 mod server;
 mod vm;

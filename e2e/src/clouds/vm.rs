@@ -85,7 +85,7 @@ pub struct Model {
     /// Every API request about this instance, and those of them that met the fault.
     pub requests: usize,
     pub faults_served: usize,
-    /// When the last shutdown ended.
+    /// When it first went off.
     pub off_at: Option<Instant>,
     pub(super) generation: usize,
     pub(super) created: Timestamp,
@@ -143,9 +143,16 @@ impl Vm {
         self.model().finish(Instant::now());
     }
 
+    /// Stops or deletes it at once, as someone other than drydock might.
+    pub fn drop_to(&self, state: State) {
+        let mut model = self.model();
+        (model.state, model.off_at) = (state, Some(Instant::now()));
+    }
+
     /// Puts a new running instance under the same name.
     pub fn replace(&self) {
         let mut model = self.model();
+        model.off_at.get_or_insert_with(Instant::now);
         model.generation += 1;
         model.created = Timestamp::now();
         model.state = State::Running;
@@ -201,7 +208,7 @@ impl Model {
             State::Deleting => State::Deleted,
             _ => return,
         };
-        self.off_at = Some(at);
+        self.off_at.get_or_insert(at);
     }
 
     pub(super) fn is_going_down(&self) -> bool {

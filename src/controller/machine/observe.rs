@@ -88,14 +88,8 @@ impl Controller {
         }
         let node = observed.node.as_deref();
         if deleted || tracker.doubts(machine) || !node.is_some_and(|node| node.ready) {
-            // A Node that another instance has registered under this name has that instance's Lease.
-            let is_foreign = |node: &Node| {
-                let same_instance = machine.status.instance.as_ref().zip(tracker.evidence.seen());
-                machine.status.node_uid.is_some()
-                    && !machine.is_bound_to(&node.meta)
-                    && same_instance.is_some_and(|(ours, seen)| ours.incarnation != seen.incarnation)
-            };
-            let lease = if node.is_some_and(is_foreign) { None } else { self.lease(&machine.node).await? };
+            let foreign = node.is_some_and(|node| is_successor(node, machine, &tracker.evidence));
+            let lease = if foreign { None } else { self.lease(&machine.node).await? };
             tracker.evidence.note_lease(lease, node.is_some_and(|node| node.unreachable), Timestamp::now());
         }
         Ok(observed)
@@ -136,6 +130,14 @@ impl Controller {
         }
         Ok(Some(leaving))
     }
+}
+
+/// Whether another instance has registered this Node, and so holds the Lease of that name.
+fn is_successor(node: &Node, machine: &Machine, evidence: &Evidence) -> bool {
+    machine.status.instance.as_ref().is_some_and(|ours| {
+        let name_reused = evidence.seen().is_some_and(|seen| seen.incarnation != ours.incarnation);
+        !machine.is_bound_to(&node.meta) && (name_reused || !runs_on(node, &machine.spec, &ours.id))
+    })
 }
 
 /// Only a Machine that is binding or being deleted needs this scan of all nodes.

@@ -1,0 +1,54 @@
+//! `drydock retire`.
+
+use drydock_e2e::{
+    clouds::{Call, Kind as Cloud},
+    prelude::*,
+};
+
+use crate::rig::{Rig, lab, on_each};
+
+#[tokio::test]
+async fn retire_shows_the_plan_and_follows_the_machine_to_the_end() {
+    let rig = Rig::new(lab().await, Cloud::Redfish).await;
+    let retire = rig.spawn_drydock(&["retire", &rig.node, "--yes", "--bmc-secret", &rig.vm.name]);
+    rig.asked(1).await;
+    let follower = rig.spawn_drydock(&["retire", &rig.node]);
+    eventually("a second command follows it too", async || follower.log().contains("ShuttingDown").then_some(())).await;
+    rig.complete().await;
+
+    assert_contains!(retire.wait().await.ok(), rig.db.key(), "powered off", "ShuttingDown", "retired");
+    assert_contains!(follower.wait().await.ok(), "retired");
+    assert_eq!(rig.vm.calls(), [Call::Stop]);
+}
+
+#[tokio::test]
+async fn retire_does_nothing_unconfirmed_and_leaves_nothing_behind_when_refused() {
+    on_each(&[Cloud::Ec2], async |rig| {
+        let unconfirmed = rig.drydock(&["retire", &rig.node]).await;
+        assert_eq!(unconfirmed.code, Some(2));
+        assert_contains!(unconfirmed.stderr, "--yes");
+        assert_contains!(unconfirmed.stdout, rig.vm.name, "destroyed");
+
+        rig.vm.model().protected = true;
+        let refused = rig.drydock(&["retire", &rig.node, "--yes"]).await;
+        assert_eq!(refused.code, Some(1));
+        assert_contains!(refused.stderr, "disableApiTermination");
+        rig.until_gone(MACHINE, &rig.node).await;
+        rig.assert_unharmed().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn retire_uses_the_nodes_own_machine_and_a_timeout_does_not_cancel_it() {
+    on_each(&[Cloud::Gce], async |rig| {
+        rig.bind(json!({"onDelete": "Stop"})).await;
+        let timed_out = rig.drydock(&["retire", &rig.node, "--yes", "--timeout", "1s"]).await;
+        assert_eq!(timed_out.code, Some(1));
+        assert_contains!(timed_out.stderr, "goes on");
+        rig.asked(1).await;
+        rig.complete().await;
+        assert_eq!(rig.vm.calls(), [Call::Stop]);
+    })
+    .await;
+}
