@@ -3,7 +3,10 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DrainSpec, GoDuration, condition::{self, Condition}};
+use super::{
+    DrainSpec, GoDuration,
+    condition::{self, Condition},
+};
 
 pub const BOUND: &str = "Bound";
 pub const INSTANCE_OFF: &str = "InstanceOff";
@@ -153,7 +156,8 @@ pub struct Shutdown {
 impl MachineStatus {
     /// The one message that says most about what is happening.
     pub fn summary(&self) -> &str {
-        let obstructed = condition::find(&self.conditions, condition::STALLED).is_some_and(|found| found.reason != NO_OBSTACLE);
+        let obstructed =
+            condition::find(&self.conditions, condition::STALLED).is_some_and(|found| found.reason != NO_OBSTACLE);
         let kind = match self.phase {
             _ if obstructed => condition::STALLED,
             None | Some(MachinePhase::Pending) => BOUND,

@@ -24,7 +24,8 @@ pub fn hold(node: &Node) -> Option<Value> {
     }
     // An object that is being deleted can take no new finalizer.
     if !node.is_shutting_down() && node.meta.deleted.is_none() {
-        patch["metadata"]["finalizers"] = node.finalizers.iter().map(String::as_str).chain([MACHINE_FINALIZER]).collect();
+        patch["metadata"]["finalizers"] =
+            node.finalizers.iter().map(String::as_str).chain([MACHINE_FINALIZER]).collect();
     }
     (!patch.is_null()).then_some(patch)
 }

@@ -11,9 +11,12 @@ use crate::rig::{clouds, on_each};
 async fn a_bound_machine_shows_its_instance_and_keeps_to_it() {
     on_each(&[Cloud::Ec2, Cloud::Redfish], async |rig| {
         let machine = rig.bind(json!({})).await;
-        assert!(["Drained", "InstanceOff", "Stalled"].iter().all(|kind| machine.is_not(kind) && machine.has_observed(kind)));
+        assert!(
+            ["Drained", "InstanceOff", "Stalled"].iter().all(|kind| machine.is_not(kind) && machine.has_observed(kind))
+        );
         let table = rig.kubectl(&["get", "machine", &rig.node, "--no-headers"]).await.ok();
-        let expected = if rig.vm.kind == Cloud::Ec2 { ["aws", "running", "Running"] } else { ["redfish", "On", "Running"] };
+        let expected =
+            if rig.vm.kind == Cloud::Ec2 { ["aws", "running", "Running"] } else { ["redfish", "On", "Running"] };
         assert_eq!(table.split_whitespace().collect::<Vec<_>>()[2..5], expected);
 
         for (spec, refusal) in [
@@ -23,7 +26,10 @@ async fn a_bound_machine_shows_its_instance_and_keeps_to_it() {
             (json!({"drain": {"onTimeout": "Release"}}), "Release is refused"),
             (json!({"onDelete": null}), "onDelete: Required"),
         ] {
-            assert_contains!(rig.try_patch(MACHINE, &rig.node, json!({"spec": spec})).await.unwrap_err().message, refusal);
+            assert_contains!(
+                rig.try_patch(MACHINE, &rig.node, json!({"spec": spec})).await.unwrap_err().message,
+                refusal
+            );
         }
     })
     .await;
@@ -64,7 +70,8 @@ async fn a_second_machine_for_a_node_is_refused_and_its_deletion_is_harmless() {
         let (mut manifest, second) = (rig.manifest(json!({})), format!("{}-again", rig.node));
         manifest["metadata"]["name"] = json!(second);
         rig.create(manifest).await;
-        rig.until(MACHINE, &second, "it is refused", |machine| machine.condition("Bound")["reason"] == "NodeTaken").await;
+        rig.until(MACHINE, &second, "it is refused", |machine| machine.condition("Bound")["reason"] == "NodeTaken")
+            .await;
         rig.delete(MACHINE, &second).await;
         rig.until_gone(MACHINE, &second).await;
         rig.assert_unharmed().await;

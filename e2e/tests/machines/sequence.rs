@@ -22,7 +22,10 @@ async fn the_node_is_drained_first_and_outlasts_a_long_shutdown() {
         rig.silence().await;
         rig.polled(3).await;
         let machine = rig.get(MACHINE, &rig.node).await;
-        assert!(machine.phase() == "ShuttingDown" && machine.is("Drained") && machine.is_not("InstanceOff"), "{machine:?}");
+        assert!(
+            machine.phase() == "ShuttingDown" && machine.is("Drained") && machine.is_not("InstanceOff"),
+            "{machine:?}"
+        );
         let refusal = rig.try_patch(MACHINE, &rig.node, json!({"spec": {"onDelete": "Forget"}})).await.unwrap_err();
         assert_contains!(refusal.message, "once shutdown has started");
 
@@ -79,7 +82,8 @@ async fn on_an_unreachable_node_pods_and_volumes_are_freed_by_the_proof() {
         let critical = json!({"priorityClassName": "system-cluster-critical"});
         rig.deployment("dns").on(&[&rig.node]).pod_spec(critical).create().await;
         let attachment = rig.attach(&rig.volume("data", json!({})).await, &rig.node).await;
-        rig.patch(VOLUME_ATTACHMENT, &attachment, json!({"metadata": {"finalizers": ["lab.drydock.dev/attacher"]}})).await;
+        rig.patch(VOLUME_ATTACHMENT, &attachment, json!({"metadata": {"finalizers": ["lab.drydock.dev/attacher"]}}))
+            .await;
         rig.make_unreachable(&rig.node).await;
         rig.silence().await;
 
@@ -209,7 +213,11 @@ async fn the_sequence_survives_a_kill_after_each_of_its_writes() {
         futures::future::join_all(watches.iter_mut().map(|watch| watch.next())).await;
         rig.operator().spawn(launch.clone()).await;
         let changes = futures::future::select_all(watches.iter_mut().map(|watch| Box::pin(watch.next())));
-        assert!(tokio::time::timeout(secs(60), changes).await.is_ok(), "stuck: {:?}", rig.get(MACHINE, &rig.node).await);
+        assert!(
+            tokio::time::timeout(secs(60), changes).await.is_ok(),
+            "stuck: {:?}",
+            rig.get(MACHINE, &rig.node).await
+        );
         rig.operator().kill().await;
         kills += 1;
     }

@@ -36,7 +36,10 @@ async fn deleting_the_crds_forgets_machines_and_so_does_a_reinstall() {
         rig.until_gone(CRD, crd).await;
     }
     let deleted_at: jiff::Timestamp = deleted.text("/metadata/deletionTimestamp").parse().unwrap();
-    eventually("the clock shows a later second", async || (jiff::Timestamp::now() > deleted_at + secs(1)).then_some(())).await;
+    eventually("the clock shows a later second", async || {
+        (jiff::Timestamp::now() > deleted_at + secs(1)).then_some(())
+    })
+    .await;
     install_crds(&rig.cluster.plane).await;
     assert_eq!(rig.machine("it is back", Object::is_terminating).await.uid(), deleted.uid());
 
@@ -61,7 +64,10 @@ async fn uninstall_undoes_drydocks_marks_and_nobody_elses() {
     lab.cordon(&theirs).await;
     let claim = lab.claim(&theirs, json!({})).await;
     claim.ready().await;
-    lab.claim(&draining, json!({"drain": {"loadBalancerDelay": "1ms"}})).await.blocked_by("WaitingForReplacement").await;
+    lab.claim(&draining, json!({"drain": {"loadBalancerDelay": "1ms"}}))
+        .await
+        .blocked_by("WaitingForReplacement")
+        .await;
     lab.claim(&planned, json!({"stage": "Planned"})).await;
     lab.until(NODE, &planned, "it is tainted", |node| node.taint(TAINT).is_some()).await;
     lab.until(POD, web.name(), "it is handed over", |pod| pod.label("pod-template-hash").is_none()).await;

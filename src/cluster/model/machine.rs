@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{Meta, Parts, Text, object};
+use super::{Meta, Object, Parts, Text};
 use crate::api::{self, CONFIRMED_OFF, MachineSpec, MachineStatus, marks};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -15,7 +15,17 @@ pub struct Machine {
     pub status: MachineStatus,
 }
 
-object!(Machine, api::Machine, fn node(&self) -> Option<&Text> { Some(&self.node) });
+impl Object for Machine {
+    type Api = api::Machine;
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    fn node(&self) -> Option<&Text> {
+        Some(&self.node)
+    }
+}
 
 impl From<Parts<MachineSpec, MachineStatus>> for Machine {
     fn from(Parts { metadata, spec, status }: Parts<MachineSpec, MachineStatus>) -> Self {

@@ -32,7 +32,13 @@ const DELETES_AT_ONCE: usize = 32;
 const SETTLE: Duration = Duration::from_secs(1);
 
 impl Controller {
-    pub(super) async fn take(&self, step: Step, machine: &Machine, observed: &Observed, tracker: &mut Tracker) -> kube::Result<()> {
+    pub(super) async fn take(
+        &self,
+        step: Step,
+        machine: &Machine,
+        observed: &Observed,
+        tracker: &mut Tracker,
+    ) -> kube::Result<()> {
         let node = observed.node.as_deref().filter(|node| machine.is_bound_to(&node.meta));
         match (step, node) {
             (Step::Finish(ending), _) => self.finish(machine, ending).await,
@@ -92,7 +98,9 @@ impl Controller {
         let outcome = instance.shut_down(seen, action).await;
         let provider = tracker.evidence.answer.as_ref().and_then(|answer| answer.provider);
         match (&outcome, provider) {
-            (Ok(_), _) => self.tell(machine, Event::normal("ShutdownAccepted", format!("The provider accepted {action:?}."))),
+            (Ok(_), _) => {
+                self.tell(machine, Event::normal("ShutdownAccepted", format!("The provider accepted {action:?}.")))
+            }
             (Err(error), Some(provider)) => count_failure(provider, error),
             (Err(_), None) => {}
         }
@@ -113,8 +121,12 @@ impl Controller {
         if self.live_node(&machine.node).await?.is_some_and(|live| !machine.is_bound_to(&live.meta)) {
             return Ok(());
         }
-        let pods: Vec<_> = pods.iter().filter(|pod| pod.meta.deleted.is_none() || pod.in_grace_period || pod.finalizers.is_empty()).collect();
-        let attachments: Vec<_> = attachments.iter().map(|found| &**found).filter(|found| found.meta.deleted.is_none()).collect();
+        let pods: Vec<_> = pods
+            .iter()
+            .filter(|pod| pod.meta.deleted.is_none() || pod.in_grace_period || pod.finalizers.is_empty())
+            .collect();
+        let attachments: Vec<_> =
+            attachments.iter().map(|found| &**found).filter(|found| found.meta.deleted.is_none()).collect();
         self.delete_all(&pods).await.and(self.delete_all(&attachments).await)
     }
 
@@ -125,18 +137,23 @@ impl Controller {
                 self.release(machine, None).await?;
                 Event::normal("Retired", format!("The instance is off, and its Node {node} is gone."))
             }
-            Ending::Succeeded => {
-                Event::normal("InstanceReplaced", format!("The instance is gone. Node {node} is another's now, and stays."))
-            }
+            Ending::Succeeded => Event::normal(
+                "InstanceReplaced",
+                format!("The instance is gone. Node {node} is another's now, and stays."),
+            ),
             Ending::NeverBound => Event::warning("NeverBound", "The Machine was never bound, so nothing was touched."),
-            Ending::Forgotten => Event::normal("Forgotten", format!("Node {node} and its instance were left as they are.")),
+            Ending::Forgotten => {
+                Event::normal("Forgotten", format!("Node {node} and its instance were left as they are."))
+            }
         };
         self.let_go(machine, ending != Ending::Succeeded).await?;
         let claim = claim_of(machine, &self.cluster.cache.world());
         if let Some(claim) = claim {
             self.delete(&*claim).await?;
         }
-        self.cluster.set_finalizer::<Machine>(&machine.meta, &machine.finalizers, marks::MACHINE_FINALIZER, false).await?;
+        self.cluster
+            .set_finalizer::<Machine>(&machine.meta, &machine.finalizers, marks::MACHINE_FINALIZER, false)
+            .await?;
         self.tell(machine, event);
         Ok(())
     }
@@ -153,11 +170,16 @@ impl Controller {
         let orphans = |machines: &[&Machine]| {
             let world = self.cluster.cache.world();
             let is_orphan = |claim: &Claim| {
-                claim.labels.get(marks::MACHINE).is_some_and(|uid| machines.iter().all(|machine| *machine.meta.uid != *uid))
+                claim
+                    .labels
+                    .get(marks::MACHINE)
+                    .is_some_and(|uid| machines.iter().all(|machine| *machine.meta.uid != *uid))
             };
             let claims = world.claims.by(name).iter().filter(|claim| claim.meta.deleted.is_none() && is_orphan(claim));
             let node = world.nodes.named(name).filter(|node| node.is_shutting_down());
-            let held = |node: &Node| machines.iter().any(|found| found.status.shutdown.is_some() && found.is_bound_to(&node.meta));
+            let held = |node: &Node| {
+                machines.iter().any(|found| found.status.shutdown.is_some() && found.is_bound_to(&node.meta))
+            };
             (node.filter(|node| !held(node)).cloned(), claims.cloned().collect::<Vec<_>>())
         };
         let cached = self.cluster.cache.world().machines.by(name).to_vec();

@@ -44,7 +44,8 @@ pub fn bind(facts: &Facts, answer: &Answer) -> Result<Binding, Refusal> {
     if let (Some(uid), Some(instance)) = (&machine.status.node_uid, &machine.status.instance) {
         // A kubelet whose Node was deleted registers a new one, which has to be drained like the first.
         let still_ours = facts.evidence.seen().is_some_and(|seen| seen.incarnation == instance.incarnation);
-        let again = facts.node.filter(|node| still_ours && facts.rival.is_none() && runs_on(node, &machine.spec, &instance.id));
+        let again =
+            facts.node.filter(|node| still_ours && facts.rival.is_none() && runs_on(node, &machine.spec, &instance.id));
         let node_uid = again.map_or(uid.clone(), |node| node.meta.uid.to_string());
         return Ok(Binding { node_uid, instance: Some(instance.clone()) });
     }
@@ -83,13 +84,18 @@ pub fn bind(facts: &Facts, answer: &Answer) -> Result<Binding, Refusal> {
     let id = if machine.spec.redfish.is_some() { &seen.incarnation } else { own_id };
     if !runs_on(node, &machine.spec, id) {
         let uuid = quote(&node.info.system_uuid);
-        return mistaken("WrongInstance", format!("The BMC manages {id}, but Node {name} is {uuid}. Correct its Secret."));
+        return mistaken(
+            "WrongInstance",
+            format!("The BMC manages {id}, but Node {name} is {uuid}. Correct its Secret."),
+        );
     }
     if let Some(obstacle) = shared_instance(facts) {
         return Err(Refusal::Mistaken(obstacle));
     }
     if is_newcomer(facts, node, seen) {
-        return Err(Refusal::Unseen(never_seen("has been replaced by one that was made after the kubelet fell silent")));
+        return Err(Refusal::Unseen(never_seen(
+            "has been replaced by one that was made after the kubelet fell silent",
+        )));
     }
     let instance = InstanceStatus {
         provider: answer.provider.map(|provider| provider.to_string()).unwrap_or_default(),
@@ -115,6 +121,7 @@ fn is_newcomer(facts: &Facts, node: &Node, seen: &Seen) -> bool {
 
 fn never_seen(what: &str) -> Obstacle {
     let confirm = crate::api::CONFIRMED_OFF;
-    let remedy = format!("Check the operator's credentials; if it is really gone, annotate this Machine {confirm}=true");
+    let remedy =
+        format!("Check the operator's credentials; if it is really gone, annotate this Machine {confirm}=true");
     Obstacle::lasting("InstanceNotFound", format!("The node's instance {what}. {remedy}."))
 }

@@ -69,12 +69,7 @@ impl Evidence {
         }
     }
 
-    pub fn note_reading(
-        &mut self,
-        provider: Option<Provider>,
-        reading: Result<Reading, Error>,
-        at: Timestamp,
-    ) {
+    pub fn note_reading(&mut self, provider: Option<Provider>, reading: Result<Reading, Error>, at: Timestamp) {
         let run = self.answer.take().filter(|last| match (&last.reading, &reading) {
             (Ok(Reading::Seen(last)), Ok(Reading::Seen(next))) if last.incarnation == next.incarnation => {
                 last.power == next.power

@@ -27,7 +27,7 @@ use tracker::Tracker;
 
 use crate::{
     api::{MachineStatus, OnDelete, condition, marks::MACHINE_FINALIZER},
-    cloud::Providers,
+    cloud::{Provider, Providers},
     cluster::{
         Cluster, Event, Kind, World,
         cache::{Change, Subscriber},
@@ -40,22 +40,30 @@ use crate::{
 struct Controller {
     cluster: Cluster,
     providers: Providers,
-    /// Where the BMCs' Secrets are.
     namespace: String,
     queue: Queue<Text>,
     /// By the Machine's UID. A reconcile takes its own out while it runs.
     trackers: Mutex<HashMap<Text, Tracker>>,
 }
 
+pub struct Settings {
+    pub providers: Vec<Provider>,
+    /// Where the BMCs' Secrets are.
+    pub namespace: String,
+}
+
 /// Never returns.
-pub async fn run(cluster: Cluster, providers: Providers, namespace: String) {
+pub async fn run(cluster: &Cluster, settings: &Settings) {
+    let (cluster, providers, namespace) =
+        (cluster.clone(), Providers::new(&settings.providers), settings.namespace.clone());
     let (queue, worker) = queue();
     let controller = Arc::new(Controller { cluster, providers, namespace, queue, trackers: Mutex::default() });
     let cache = &controller.cluster.cache;
     cache.subscribe(&controller);
     {
         let world = cache.world();
-        let named = world.machines.iter().map(|machine| &machine.node).chain(world.claims.iter().map(|claim| &claim.node));
+        let named =
+            world.machines.iter().map(|machine| &machine.node).chain(world.claims.iter().map(|claim| &claim.node));
         let nodes = named.chain(world.nodes.iter().map(|node| &node.meta.name));
         nodes.filter(|node| is_concerned(node, &world)).for_each(|node| controller.queue.wake(node.clone()));
     }
@@ -75,7 +83,9 @@ impl Subscriber for Controller {
         let matters = match change.kind {
             Kind::Machine => true,
             Kind::Node | Kind::Claim => is_concerned(node, world),
-            Kind::Pod | Kind::Attachment => world.machines.by(node).iter().any(|machine| machine.meta.deleted.is_some()),
+            Kind::Pod | Kind::Attachment => {
+                world.machines.by(node).iter().any(|machine| machine.meta.deleted.is_some())
+            }
             _ => false,
         };
         if matters {
@@ -105,7 +115,8 @@ impl Controller {
     async fn advance(&self, machine: &Machine, tracker: &mut Tracker) -> Reconciled {
         let deleted = machine.meta.deleted.is_some();
         if !machine.is_held() {
-            let held = self.cluster.set_finalizer::<Machine>(&machine.meta, &machine.finalizers, MACHINE_FINALIZER, !deleted);
+            let held =
+                self.cluster.set_finalizer::<Machine>(&machine.meta, &machine.finalizers, MACHINE_FINALIZER, !deleted);
             return held.await.map(|()| None);
         }
         if deleted && (machine.spec.on_delete == OnDelete::Forget || self.is_uninstalling(machine).await?) {
@@ -135,14 +146,17 @@ impl Controller {
 
     fn announce(&self, machine: &Machine, status: &MachineStatus) {
         let stall = |status: &MachineStatus| {
-            let stalled = condition::find(&status.conditions, condition::STALLED).filter(|found| found.status == "True");
+            let stalled =
+                condition::find(&status.conditions, condition::STALLED).filter(|found| found.status == "True");
             stalled.map(|stalled| Event::warning(&stalled.reason, &stalled.message))
         };
         let before = stall(&machine.status).map(|event| event.reason);
         if let Some(event) = stall(status).filter(|event| before.as_ref() != Some(&event.reason)) {
             self.tell(machine, event);
         }
-        if let Some(phase) = status.phase.filter(|_| status.phase != machine.status.phase && machine.meta.deleted.is_some()) {
+        if let Some(phase) =
+            status.phase.filter(|_| status.phase != machine.status.phase && machine.meta.deleted.is_some())
+        {
             self.tell(machine, Event::normal(format!("{phase:?}"), status.summary()));
         }
     }
@@ -154,13 +168,18 @@ impl Controller {
 
     fn take_stock(&self) {
         let world = self.cluster.cache.world();
-        let exists = |uid: &Text, tracker: &Tracker| world.machines.named(&tracker.machine).is_some_and(|found| found.meta.uid == *uid);
+        let exists = |uid: &Text, tracker: &Tracker| {
+            world.machines.named(&tracker.machine).is_some_and(|found| found.meta.uid == *uid)
+        };
         self.trackers.lock().retain(|uid, tracker| exists(uid, tracker));
         METRICS.machines.clear();
         METRICS.stalled_machines.clear();
         for status in world.machines.iter().map(|machine| &machine.status) {
             let Some(phase) = status.phase.map(|phase| format!("{phase:?}")) else { continue };
-            METRICS.stalled_machines.get(&phase).inc_by(condition::is_true(&status.conditions, condition::STALLED).into());
+            METRICS
+                .stalled_machines
+                .get(&phase)
+                .inc_by(condition::is_true(&status.conditions, condition::STALLED).into());
             METRICS.machines.get(phase).inc();
         }
     }

@@ -53,7 +53,12 @@ impl Observed {
 }
 
 pub fn claim_of(machine: &Machine, world: &World) -> Option<Arc<Claim>> {
-    world.claims.by(&machine.node).iter().find(|claim| claim.labels.get(marks::MACHINE) == Some(&machine.meta.uid)).cloned()
+    world
+        .claims
+        .by(&machine.node)
+        .iter()
+        .find(|claim| claim.labels.get(marks::MACHINE) == Some(&machine.meta.uid))
+        .cloned()
 }
 
 impl Controller {
@@ -119,10 +124,17 @@ impl Controller {
         let live = self.live_pods(&node.meta.name).await?;
         let world = self.cluster.cache.world();
         let options = Options::resolve(claim.spec.drain.as_ref(), node, &world);
-        let plan = preview::plan(node, &options, &world, Timestamp::now());
+        let now = Timestamp::now();
+        // A node with no pods of its own is drained at once, while balancers may still send traffic through it.
+        let excluded_at = node.excluded_at.or(claim.drain_grant().map(|grant| grant.at.0)).unwrap_or(now);
+        if options.load_balancer_delay.is_some_and(|delay| delay.after(excluded_at) > now) {
+            return Ok(None);
+        }
+        let plan = preview::plan(node, &options, &world, now);
         let mut leaving = Leaving::default();
         for pod in &live {
-            match plan.decisions.iter().find(|decision| decision.pod.meta.uid == pod.meta.uid).map(|found| &found.route) {
+            match plan.decisions.iter().find(|decision| decision.pod.meta.uid == pod.meta.uid).map(|found| &found.route)
+            {
                 Some(Route::Stay(why)) => leaving.operator_stays |= *why == Stay::Operator,
                 _ if pod.meta.deleted.is_some() => leaving.terminating += 1,
                 _ => leaving.untouched += 1,

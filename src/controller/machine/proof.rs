@@ -52,7 +52,9 @@ impl Obstacle {
             ErrorKind::Disabled => ("ProviderDisabled", "Add it to the operator's --providers"),
             ErrorKind::Invalid => ("InvalidInstance", "Correct that"),
             ErrorKind::Credentials => ("CredentialsFailed", "Check the operator's credentials and their permissions"),
-            ErrorKind::ScopeNotFound => ("ScopeNotFound", "This does not show the instance off. Check the operator's access"),
+            ErrorKind::ScopeNotFound => {
+                ("ScopeNotFound", "This does not show the instance off. Check the operator's access")
+            }
             ErrorKind::Protected => ("Protected", "drydock never lifts protection"),
             ErrorKind::Throttled => ("Throttled", "Backing off"),
             ErrorKind::Unavailable => ("ProviderUnavailable", "Retrying"),
@@ -105,7 +107,9 @@ pub fn judge<'a>(bound: &InstanceStatus, answer: &'a Answer, evidence: &Evidence
             )),
             _ if !repeated(EXPECTED_ABSENCE) => unconfirmed(),
             Some(heartbeat) if !heartbeat.is_overdue() && outlived(answer, &heartbeat) => Verdict::Succeeded,
-            _ => unless_heard(Verdict::Gone("replaced"), "shows another instance under its name", Heartbeat::is_overdue),
+            _ => {
+                unless_heard(Verdict::Gone("replaced"), "shows another instance under its name", Heartbeat::is_overdue)
+            }
         },
         Ok(Reading::Seen(seen)) => {
             let off = match seen.power {

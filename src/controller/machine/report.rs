@@ -91,12 +91,19 @@ impl<'a> Report<'a> {
 
     pub fn finish(self, phase: MachinePhase, now: Timestamp) -> MachineStatus {
         let stalled = match self.obstacle {
-            Some(Obstacle { reason, message, needs_action }) => Finding { holds: needs_action, ..Finding::no(reason, message) },
+            Some(Obstacle { reason, message, needs_action }) => {
+                Finding { holds: needs_action, ..Finding::no(reason, message) }
+            }
             None => Finding::no(NO_OBSTACLE, "Nothing needs a person."),
         };
         let Machine { status: before, generation, .. } = self.machine;
         let conditions = [(BOUND, self.bound), (DRAINED, self.drained), (INSTANCE_OFF, self.off), (STALLED, stalled)]
             .map(|(kind, finding)| finding.into_condition(kind, &before.conditions, *generation, now));
-        MachineStatus { phase: Some(phase), conditions: conditions.into(), observed_generation: Some(*generation), ..self.status }
+        MachineStatus {
+            phase: Some(phase),
+            conditions: conditions.into(),
+            observed_generation: Some(*generation),
+            ..self.status
+        }
     }
 }

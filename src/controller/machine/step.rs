@@ -89,7 +89,8 @@ pub fn intent(machine: &Machine) -> Option<Action> {
 /// Whether a deletion came from removing the CRD, now or before a reinstall, and not from a wish to retire the node.
 pub fn is_uninstall(machine: &Machine, crd_created: Timestamp, crd_deleted: bool) -> bool {
     // Timestamps are whole seconds, so a tie counts if the Machine is the older of the two.
-    let outlived_crd = |deleted| crd_created > deleted || (crd_created == deleted && machine.meta.created < crd_created);
+    let outlived_crd =
+        |deleted| crd_created > deleted || (crd_created == deleted && machine.meta.created < crd_created);
     crd_deleted || machine.meta.deleted.is_some_and(outlived_crd)
 }
 
@@ -102,7 +103,9 @@ pub fn decide(facts: &Facts, answer: &Answer) -> (MachineStatus, Step) {
             let asked = machine.status.shutdown.as_ref().is_some_and(|shutdown| shutdown.accepted_at.is_some());
             let disabled = answer.reading.as_ref().is_err_and(|error| error.kind == ErrorKind::Disabled);
             let verdict = match &binding.instance {
-                Some(instance) if !(disabled && machine.confirmed_off) => judge(instance, answer, facts.evidence, asked),
+                Some(instance) if !(disabled && machine.confirmed_off) => {
+                    judge(instance, answer, facts.evidence, asked)
+                }
                 _ => judge_by_word(machine.confirmed_off, facts.evidence),
             };
             report.bound(binding, answer);
@@ -175,7 +178,9 @@ impl Sequence<'_> {
             Verdict::Stopped(_) | Verdict::Gone(_) | Verdict::Confirmed => return self.remove(),
             Verdict::Up(seen) => Some(*seen),
             Verdict::Doubt(_) if self.report.status.instance.is_none() => None,
-            Verdict::Doubt(_) => return (waiting, if started { self.hold().unwrap_or(Step::Wait) } else { Step::Wait }),
+            Verdict::Doubt(_) => {
+                return (waiting, if started { self.hold().unwrap_or(Step::Wait) } else { Step::Wait });
+            }
         };
         if let Some(obstacle) = seen.and_then(|seen| self.forbidden(seen)) {
             self.report.obstacle(Some(obstacle));
@@ -202,7 +207,10 @@ impl Sequence<'_> {
             )),
             (None, Power::Suspended, Action::Stop) => Some(Obstacle::lasting(
                 "Suspended",
-                format!("The instance is {}, so its pods could resume. Resume it, or change onDelete.", quote(&seen.state)),
+                format!(
+                    "The instance is {}, so its pods could resume. Resume it, or change onDelete.",
+                    quote(&seen.state)
+                ),
             )),
             _ => shared_instance(self.facts),
         }
@@ -231,7 +239,8 @@ impl Sequence<'_> {
         let leaving = self.facts.leaving.filter(|leaving| admitted && node.unschedulable && leaving.untouched == 0);
         match leaving {
             Some(Leaving { operator_stays: true, .. }) => {
-                let message = "The operator runs on this node and fits no other, so nothing could finish the job. Add a node.";
+                let message =
+                    "The operator runs on this node and fits no other, so nothing could finish the job. Add a node.";
                 self.report.obstacle(Some(Obstacle::lasting("OperatorOnNode", message)));
                 Finding::no("OperatorOnNode", message)
             }
@@ -263,7 +272,8 @@ impl Sequence<'_> {
         let shutdown = self.start();
         let began = shutdown.accepted_at.as_ref().unwrap_or(&shutdown.started_at).0;
         let patience = machine.spec.redfish.as_ref().map(|bmc| bmc.force_off_after.unwrap_or(FORCE_OFF_AFTER));
-        let action = if patience.is_some_and(|patience| patience.after(began) <= now) { Action::ForceOff } else { action };
+        let action =
+            if patience.is_some_and(|patience| patience.after(began) <= now) { Action::ForceOff } else { action };
         let last = evidence.request.as_ref().filter(|last| last.action == action);
         let under_way = (seen.power == Power::Stopping && action != Action::ForceOff) || evidence.operation().is_some();
 

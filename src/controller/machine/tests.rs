@@ -227,7 +227,10 @@ fn shutdown_needs_an_admitted_claim_a_cordon_and_a_live_list_without_pods() {
         (|case| case.leaving = Some(Leaving { operator_stays: true, ..Leaving::default() }), Step::Drain),
         (|case| case.leaving = EVICTED, Step::Drain),
         (|case| (case.leaving, case.node().unreachable) = (EVICTED, true), Step::HoldNode),
-        (|case| (case.leaving, case.node().unreachable) = (EVICTED.map(|it| Leaving { untouched: 1, ..it }), true), Step::Drain),
+        (
+            |case| (case.leaving, case.node().unreachable) = (EVICTED.map(|it| Leaving { untouched: 1, ..it }), true),
+            Step::Drain,
+        ),
         (|case| case.node().meta.uid = "registered again".into(), Step::Drain),
         (|case| case.node = None, TERMINATE),
     ];
@@ -338,7 +341,8 @@ fn a_deletion_that_is_older_than_the_crd_is_an_uninstall() {
 
 #[test]
 fn whatever_the_provider_says_a_node_with_a_live_kubelet_is_never_released() {
-    let mut readings = [Power::On, Power::Stopping, Power::Suspended, Power::Stopped, Power::Terminated].map(ours).to_vec();
+    let mut readings =
+        [Power::On, Power::Stopping, Power::Suspended, Power::Stopped, Power::Terminated].map(ours).to_vec();
     readings.extend([missing("here"), missing("elsewhere"), failing(ErrorKind::Disabled)]);
     readings.push(Ok(Reading::Seen(instance("newcomer", Power::Stopped))));
     for seed in 0..200 {

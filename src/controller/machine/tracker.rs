@@ -64,7 +64,7 @@ impl Tracker {
             && condition::is_true_for(&status.conditions, BOUND, machine.generation)
             && !condition::is_true(&status.conditions, condition::STALLED);
         let share = u16::from_str_radix(machine.meta.uid.get(..4).unwrap_or_default(), 16).unwrap_or_default();
-        let due = if settled { now + AT_REST * share.into() / u16::MAX.into() } else { now };
+        let due = if settled { now + AT_REST * u32::from(share) / u32::from(u16::MAX) } else { now };
         Self { machine: name, evidence: Evidence::default(), due, connection: None, occasion: None }
     }
 
@@ -85,7 +85,8 @@ impl Tracker {
     pub fn doubts(&self, machine: &Machine) -> bool {
         let claims_off = match self.evidence.answer.as_ref().map(|answer| &answer.reading) {
             Some(Ok(Reading::Seen(seen))) => {
-                let replaced = machine.status.instance.as_ref().is_some_and(|ours| ours.incarnation != seen.incarnation);
+                let replaced =
+                    machine.status.instance.as_ref().is_some_and(|ours| ours.incarnation != seen.incarnation);
                 replaced || matches!(seen.power, Power::Stopped | Power::Terminated)
             }
             Some(Ok(Reading::Missing { .. })) => true,
@@ -167,7 +168,11 @@ impl Controller {
         instance.observe(step::intent(machine)).await
     }
 
-    async fn address(&self, machine: &Machine, id: Option<&str>) -> kube::Result<(Option<Provider>, cloud::Result<Address>)> {
+    async fn address(
+        &self,
+        machine: &Machine,
+        id: Option<&str>,
+    ) -> kube::Result<(Option<Provider>, cloud::Result<Address>)> {
         let Some(redfish) = &machine.spec.redfish else {
             let id = id.filter(|id| !id.is_empty()).ok_or_else(|| invalid("the Node has no providerID".into()));
             let id = id.and_then(str::parse::<ProviderId>);
@@ -195,7 +200,8 @@ impl Controller {
         };
         let ca = data.get("ca.crt").map(|pem| pem.0.clone());
         let insecure = text("insecure").is_ok_and(|value| value == "true");
-        Ok(text("url").and_then(|url| Ok(Bmc { url, username: text("username")?, password: text("password")?, ca, insecure })))
+        Ok(text("url")
+            .and_then(|url| Ok(Bmc { url, username: text("username")?, password: text("password")?, ca, insecure })))
     }
 }
 
