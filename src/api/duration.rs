@@ -20,7 +20,8 @@ impl FromStr for GoDuration {
 
     fn from_str(text: &str) -> Result<Self, String> {
         // The length limit is the schema's; it also keeps the parser's arithmetic in range.
-        let in_range = text.len() <= 32 && text.split(|c: char| !c.is_ascii_digit()).all(|digits| digits.len() <= 9);
+        let in_range =
+            (1..=32).contains(&text.len()) && text.split(|c: char| !c.is_ascii_digit()).all(|digits| digits.len() <= 9);
         in_range
             .then(|| text.parse::<kube::core::Duration>().ok())
             .flatten()
