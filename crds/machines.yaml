@@ -391,7 +391,7 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: providerID and redfish.secretName are immutable once the Machine is Bound
-          rule: "!has(oldSelf.status) || !has(oldSelf.status.instance) || (self.spec.?providerID == oldSelf.spec.?providerID && self.spec.?redfish.?secretName == oldSelf.spec.?redfish.?secretName)"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.instance) || (has(self.spec.providerID) == has(oldSelf.spec.providerID) && has(self.spec.redfish) == has(oldSelf.spec.redfish) && (!has(self.spec.providerID) || self.spec.providerID == oldSelf.spec.providerID) && (!has(self.spec.redfish) || self.spec.redfish.secretName == oldSelf.spec.redfish.secretName))"
         - message: onDelete cannot change once shutdown has started
           rule: "!has(oldSelf.status) || !has(oldSelf.status.shutdown) || self.spec.onDelete == oldSelf.spec.onDelete"
     served: true

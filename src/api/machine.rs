@@ -35,8 +35,9 @@ pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Instance","type":"string","jsonPath":".status.instance.id","priority":1}"#,
     validation = Rule::new("!has(oldSelf.status) || !has(oldSelf.status.instance) || \
-        (self.spec.?providerID == oldSelf.spec.?providerID && \
-        self.spec.?redfish.?secretName == oldSelf.spec.?redfish.?secretName)")
+        (has(self.spec.providerID) == has(oldSelf.spec.providerID) && has(self.spec.redfish) == has(oldSelf.spec.redfish) && \
+        (!has(self.spec.providerID) || self.spec.providerID == oldSelf.spec.providerID) && \
+        (!has(self.spec.redfish) || self.spec.redfish.secretName == oldSelf.spec.redfish.secretName))")
         .message("providerID and redfish.secretName are immutable once the Machine is Bound"),
     validation = Rule::new("!has(oldSelf.status) || !has(oldSelf.status.shutdown) || \
         self.spec.onDelete == oldSelf.spec.onDelete")

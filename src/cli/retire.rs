@@ -112,6 +112,15 @@ async fn start(args: &Args, client: &Client, node: Option<&Node>, existing: Opti
     if node.is_none() && existing.is_none() {
         bail!("node {} not found. See `kubectl get nodes`", args.node);
     }
+    if let Some((machine, node)) = existing.as_ref().zip(node)
+        && machine.status.node_uid.is_some()
+        && !machine.is_bound_to(&node.meta)
+    {
+        bail!(
+            "Machine {} stands for an earlier Node of this name. Check its onDelete, and delete it first",
+            machine.meta
+        );
+    }
     let spec = args.spec(existing.as_ref());
     if let Some(node) = node {
         Report::make(client, std::slice::from_ref(node), &spec.drain.clone().unwrap_or_default())
@@ -131,10 +140,13 @@ async fn start(args: &Args, client: &Client, node: Option<&Node>, existing: Opti
     let only_ours =
         DeleteParams::default().preconditions(Preconditions { uid: Some(uid.clone()), resource_version: None });
     if let Err(refusal) = until_ready(&mut feed).await {
-        // Left behind, a Machine that this command made would retire the node whenever someone tidied it away.
+        // Left as it is, the Machine would retire the node whenever someone tidied it away.
+        let (on_delete, word) =
+            existing.as_ref().map_or((OnDelete::Forget, false), |old| (old.spec.on_delete, old.confirmed_off));
+        let metadata = json!({"uid": uid, "annotations": {CONFIRMED_OFF: word.then_some("true")}});
+        let undo = Patch::Merge(json!({"metadata": metadata, "spec": {"onDelete": on_delete}}));
+        api.patch(&name, &Default::default(), &undo).await.map_err(explained)?;
         if existing.is_none() {
-            let forget = json!({"metadata": {"uid": uid}, "spec": {"onDelete": OnDelete::Forget}});
-            api.patch(&name, &Default::default(), &Patch::Merge(forget)).await.map_err(explained)?;
             api.delete(&name, &only_ours).await.map_err(explained)?;
         }
         bail!("{refusal}\nThe node and its instance were not touched.");

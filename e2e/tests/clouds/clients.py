@@ -4,6 +4,9 @@ Usage: clients.py ID... where each ID is a providerID or a Redfish system's URL.
 names the endpoints. Any answer that a client cannot parse, or parses to the wrong value, fails.
 """
 
+# These clients are installed only where the test runs.
+# mypy: disable-error-code="import-not-found"
+
 import os
 import sys
 import time

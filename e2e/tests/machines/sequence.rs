@@ -151,6 +151,7 @@ async fn a_node_deleted_beforehand_leaves_a_machine_that_spares_its_successor() 
     successor["metadata"] = json!({"name": rig.node});
     rig.node_with(successor).await;
     let web = rig.deployment("web").on(&[&rig.node]).create_one().await;
+    assert_contains!(rig.drydock(&["retire", &rig.node, "--yes"]).await.stderr, "an earlier Node");
 
     rig.delete_machine().await;
     rig.asked(1).await;
@@ -203,6 +204,7 @@ async fn the_sequence_survives_a_kill_after_each_of_its_writes() {
     rig.vm.model().delay = Some(secs(2));
     rig.bind(json!({})).await;
     rig.silence().await;
+    let machine = rig.record(MACHINE, Select::name(&rig.node)).await;
     rig.operator().kill().await;
     rig.delete_machine().await;
 
@@ -226,4 +228,8 @@ async fn the_sequence_survives_a_kill_after_each_of_its_writes() {
     rig.retired().await;
     rig.assert_never_twice().await;
     assert!(kills >= 4, "only {kills} kills");
+    let mut phases: Vec<_> = machine.timeline(|seen| seen.first().map(|it| it.phase().to_owned())).await;
+    phases.dedup_by(|next, last| next.1 == last.1);
+    let phases: Vec<_> = phases.into_iter().filter_map(|(_, phase)| phase).collect();
+    assert_eq!(phases, ["Running", "Draining", "ShuttingDown", "RemovingNode"]);
 }

@@ -163,6 +163,9 @@ impl Controller {
 
     fn tell(&self, machine: &Machine, event: Event) {
         tracing::info!(machine = %machine.meta, node = %machine.node, reason = event.reason, "{}", event.message);
+        if !event.warning {
+            METRICS.machine_steps.get(&event.reason).inc();
+        }
         self.cluster.publish(machine, event);
     }
 

@@ -21,7 +21,7 @@ use crate::{
         self, World,
         model::{Claim, Machine, Node, Pod, Text},
     },
-    drain::{Options, Route, Stay, preview},
+    drain::{Drain, Ledger, Options, Stay},
 };
 
 const LEASES: &str = "kube-node-lease";
@@ -116,7 +116,7 @@ impl Controller {
         }))
     }
 
-    /// The drain engine's own view of the node's pods, if a live list shows none that it has not seen.
+    /// A live list of the node's pods, judged by the drain engine's own rules.
     async fn leaving(&self, node: &Node, claim: &Claim) -> kube::Result<Option<Leaving>> {
         if !claim.is(api::condition::DRAINED) && !node.unreachable {
             return Ok(None);
@@ -130,14 +130,14 @@ impl Controller {
         if options.load_balancer_delay.is_some_and(|delay| delay.after(excluded_at) > now) {
             return Ok(None);
         }
-        let plan = preview::plan(node, &options, &world, now);
+        let ledger = &Ledger::default();
+        let drain = Drain { world: &world, node, options: &options, ledger, started: now, forced: false, now };
         let mut leaving = Leaving::default();
         for pod in &live {
-            match plan.decisions.iter().find(|decision| decision.pod.meta.uid == pod.meta.uid).map(|found| &found.route)
-            {
-                Some(Route::Stay(why)) => leaving.operator_stays |= *why == Stay::Operator,
-                _ if pod.meta.deleted.is_some() => leaving.terminating += 1,
-                _ => leaving.untouched += 1,
+            match drain.stays(pod) {
+                Some(why) => leaving.operator_stays |= why == Stay::Operator,
+                None if pod.meta.deleted.is_some() => leaving.terminating += 1,
+                None => leaving.untouched += 1,
             }
         }
         Ok(Some(leaving))

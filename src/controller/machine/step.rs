@@ -126,6 +126,9 @@ pub fn decide(facts: &Facts, answer: &Answer) -> (MachineStatus, Step) {
             return (report.finish(Phase::Pending, facts.now), Step::Wait);
         }
     };
+    if is_renewing_proof(facts, &verdict) {
+        return (machine.status.clone(), Step::Wait);
+    }
     report.verdict(&verdict);
     let node = facts.node.filter(|node| report.status.node_uid.as_deref() == Some(&node.meta.uid));
     let mut sequence = Sequence { facts, node, report };
@@ -138,6 +141,16 @@ pub fn decide(facts: &Facts, answer: &Answer) -> (MachineStatus, Step) {
         shutdown.proven_at = None;
     }
     (sequence.report.finish(phase, facts.now), step)
+}
+
+/// After a restart, the proof takes some seconds to gather again. Nothing is removed meanwhile, but as long as nothing
+/// speaks against the old one, nothing is undone either.
+fn is_renewing_proof(facts: &Facts, verdict: &Verdict) -> bool {
+    let status = &facts.machine.status;
+    let Some(proven) = status.shutdown.as_ref().and_then(|shutdown| shutdown.proven_at.as_ref()) else { return false };
+    matches!(verdict, Verdict::Doubt(obstacle) if !obstacle.needs_action)
+        && (status.instance.is_some() || facts.machine.confirmed_off)
+        && facts.evidence.heartbeat.is_none_or(|heartbeat| heartbeat.renewed <= proven.0)
 }
 
 struct Sequence<'a> {

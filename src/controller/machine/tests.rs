@@ -324,6 +324,18 @@ fn volumes_hold_the_node_for_a_minute_at_most_and_a_restarted_instance_undoes_th
 }
 
 #[test]
+fn a_restart_takes_a_new_proof_without_undoing_the_old_unless_the_kubelet_is_back() {
+    for (kubelet_runs, phase) in [(false, Phase::RemovingNode), (true, Phase::ShuttingDown)] {
+        let mut case = Case::new("Terminate").shutting_down();
+        case.reading = missing("here");
+        assert_eq!(case.next_step(), Some(Step::RemoveNode));
+        (case.evidence, case.kubelet_runs) = (Evidence::default(), kubelet_runs);
+        assert_eq!((case.step(), case.machine.status.phase), (Step::Wait, Some(phase)));
+        assert_eq!(case.next_step(), (!kubelet_runs).then_some(Step::RemoveNode));
+    }
+}
+
+#[test]
 fn a_deletion_that_is_older_than_the_crd_is_an_uninstall() {
     let at = |second| Timestamp::from_second(second).unwrap();
     for (created, deleted, crd_created, crd_deleted, expected) in [

@@ -207,7 +207,7 @@ impl Controller {
 
 pub fn count_failure(provider: Provider, error: &Error) {
     if error.kind != ErrorKind::Disabled {
-        METRICS.provider_errors.get(provider.to_string()).inc();
+        METRICS.cloud_errors.get(provider.to_string()).inc();
     }
 }
 
