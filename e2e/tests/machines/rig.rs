@@ -166,3 +166,12 @@ impl Rig {
         }
     }
 }
+
+#[tokio::test]
+#[should_panic(expected = "the Node was released")]
+async fn the_watcher_catches_a_node_that_is_deleted_before_its_instance_is_off() {
+    on_each(&[Cloud::Ec2], async |rig| {
+        rig.delete(NODE, &rig.node).await;
+    })
+    .await;
+}
