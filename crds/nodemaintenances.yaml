@@ -443,7 +443,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   total:
-                    description: "All pods: moved, remaining and skipped."
+                    description: Pods that had to leave, gone or not.
                     format: uint32
                     minimum: 0.0
                     type: integer

@@ -1,1 +1,142 @@
+//! Snapshots for tests of the pure decisions. Objects are given as the API server would send them.
 
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::{
+    api::marks::CLAIM_FINALIZER,
+    cluster::{Stored, World, model::*},
+};
+
+pub const NAMESPACE: &str = "shop";
+
+/// This many seconds after the moment at which every fixture is created.
+pub fn at(seconds: i64) -> Timestamp {
+    "2027-01-04T12:00:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_secs(seconds)
+}
+
+/// A JSON merge patch.
+pub fn merged(mut target: Value, patch: &Value) -> Value {
+    let Value::Object(fields) = patch else { return patch.clone() };
+    if !target.is_object() {
+        target = json!({});
+    }
+    for (key, value) in fields {
+        let old = target.as_object_mut().unwrap().remove(key).unwrap_or_default();
+        if !value.is_null() {
+            target[key] = merged(old, value);
+        }
+    }
+    target
+}
+
+/// An object's UID is its name.
+pub fn manifest(namespace: &str, name: &str, layers: &[Value]) -> Value {
+    let metadata =
+        json!({"namespace": namespace, "name": name, "uid": name, "resourceVersion": "1", "creationTimestamp": at(0)});
+    layers.iter().fold(json!({"metadata": metadata}), merged)
+}
+
+pub fn owned_by(kind: &str, name: &str) -> Value {
+    json!({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true}]}})
+}
+
+pub fn ready(is: bool) -> Value {
+    json!({"status": {"conditions": [{"type": "Ready", "status": if is { "True" } else { "False" }}]}})
+}
+
+pub fn cordoned() -> Value {
+    json!({"spec": {"unschedulable": true}})
+}
+
+pub fn labelled(labels: Value) -> Value {
+    json!({"metadata": {"labels": labels}})
+}
+
+pub fn annotated(key: &str, value: &str) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}
+
+/// The status of a claim that was admitted at this second.
+pub fn admitted(stage: &str, second: i64) -> Value {
+    json!({"status": {"admission": {"stage": stage, "at": at(second), "nodeWasReady": true}}})
+}
+
+impl World {
+    pub fn put<T: Stored>(&mut self, namespace: &str, name: &str, layers: &[Value]) -> &mut Self {
+        T::table_mut(self).insert(Arc::new(serde_json::from_value(manifest(namespace, name, layers)).unwrap()));
+        self
+    }
+
+    pub fn with_nodes(names: &[&str]) -> Self {
+        let mut world = Self::default();
+        names.iter().for_each(|name| _ = world.node(name, json!({})));
+        world
+    }
+
+    pub fn node(&mut self, name: &str, extra: Value) -> &mut Self {
+        self.put::<Node>("", name, &[ready(true), labelled(json!({"host": name})), extra])
+    }
+
+    pub fn claim(&mut self, name: &str, node: &str, extra: Value) -> &mut Self {
+        let base = json!({"metadata": {"generation": 1, "finalizers": [CLAIM_FINALIZER]}, "spec": {"nodeName": node}});
+        self.put::<Claim>("", name, &[base, extra])
+    }
+
+    pub fn policy(&mut self, name: &str, spec: Value) -> &mut Self {
+        self.put::<Policy>("", name, &[json!({"spec": spec})])
+    }
+
+    /// A Ready pod. An empty node name leaves it unscheduled.
+    pub fn pod(&mut self, name: &str, node: &str, layers: &[Value]) -> &mut Self {
+        let base =
+            json!({"spec": {"nodeName": Some(node).filter(|node| !node.is_empty())}, "status": {"phase": "Running"}});
+        self.put::<Pod>(NAMESPACE, name, &[&[base, ready(true)], layers].concat())
+    }
+
+    /// The Deployment and its ReplicaSet, `NAME-rs`, with the pods `NAME-0`, `NAME-1` ... on these nodes.
+    pub fn deployment(&mut self, name: &str, nodes: &[&str], pod: Value) -> &mut Self {
+        let replicas = json!({"spec": {"replicas": nodes.len()}});
+        self.put::<Deployment>(NAMESPACE, name, std::slice::from_ref(&replicas));
+        self.put::<ReplicaSet>(NAMESPACE, &format!("{name}-rs"), &[replicas, owned_by("Deployment", name)]);
+        for (index, node) in nodes.iter().enumerate() {
+            self.pod(&format!("{name}-{index}"), node, &[replica_of(name), pod.clone()]);
+        }
+        self
+    }
+
+    pub fn stateful_set(&mut self, name: &str, nodes: &[&str], pod: Value) -> &mut Self {
+        self.put::<StatefulSet>(NAMESPACE, name, &[json!({"spec": {"replicas": nodes.len()}})]);
+        for (index, node) in nodes.iter().enumerate() {
+            self.pod(&format!("{name}-{index}"), node, &[member_of(name), pod.clone()]);
+        }
+        self
+    }
+
+    /// Over the pods of `app`, of which `healthy` of `expected` are Ready and `needed` have to be.
+    pub fn budget(
+        &mut self,
+        name: &str,
+        app: &str,
+        [healthy, expected, needed]: [usize; 3],
+        extra: Value,
+    ) -> &mut Self {
+        let status = json!({"currentHealthy": healthy, "expectedPods": expected, "desiredHealthy": needed,
+            "disruptionsAllowed": healthy.saturating_sub(needed)});
+        let spec = json!({"selector": {"matchLabels": {"app": app}}, "minAvailable": needed});
+        self.put::<Budget>(NAMESPACE, name, &[json!({"spec": spec, "status": status}), extra])
+    }
+}
+
+pub fn replica_of(deployment: &str) -> Value {
+    merged(
+        owned_by("ReplicaSet", &format!("{deployment}-rs")),
+        &labelled(json!({"app": deployment, "pod-template-hash": "rs"})),
+    )
+}
+
+pub fn member_of(stateful_set: &str) -> Value {
+    merged(owned_by("StatefulSet", stateful_set), &labelled(json!({"app": stateful_set})))
+}

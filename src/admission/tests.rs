@@ -1,1 +1,162 @@
+use fastrand::Rng;
+use serde_json::{Value, json};
 
+use super::*;
+use crate::fixtures::*;
+
+/// Nodes `n0`, `n1` ... under one policy. Each node is given as its extra fields.
+fn fleet(policy: Value, nodes: &[Value]) -> World {
+    let mut world = World::default();
+    nodes.iter().enumerate().for_each(|(index, extra)| _ = world.node(&format!("n{index}"), extra.clone()));
+    if !policy.is_null() {
+        world.policy("pool", policy);
+    }
+    world
+}
+
+fn claim_all(mut world: World) -> World {
+    let names: Vec<_> = world.nodes.iter().map(|node| node.meta.name.clone()).collect();
+    names.iter().for_each(|name| _ = world.claims.named(name).is_none().then(|| world.claim(name, name, json!({}))));
+    world
+}
+
+/// For each claim by name: "go", the reason that holds it, or "-".
+fn verdicts(world: &World) -> String {
+    let admission = admit(world, &Verdicts::new(), at(0));
+    let words = world.claims.iter().map(|claim| match admission.verdicts.get(&claim.meta.uid) {
+        Some(Verdict::Admitted(_)) => "go".into(),
+        Some(Verdict::Held(hold)) => format!("{:?}", hold.reason),
+        None => "-".into(),
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+fn up() -> Value {
+    json!({})
+}
+
+#[test]
+fn claims_on_every_node() {
+    let zone = |name: &str| labelled(json!({"zone": name}));
+    let master = || labelled(json!({"node-role.kubernetes.io/control-plane": ""}));
+    let one = || json!({"maxUnavailable": 1});
+    for (policy, nodes, expected) in [
+        (Value::Null, vec![up(); 5], "go go MaxUnavailable MaxUnavailable MaxUnavailable"),
+        (json!({}), vec![up(); 2], "go MaxUnavailable"),
+        (json!({"maxUnavailable": "34%"}), vec![up(); 3], "go go MaxUnavailable"),
+        (json!({"maxUnavailable": 0}), vec![up()], "MaxUnavailable"),
+        (one(), vec![cordoned(); 3], "go MaxUnavailable MaxUnavailable"),
+        (one(), vec![up(), cordoned()], "MaxUnavailable go"),
+        (one(), vec![up(), ready(false), ready(false), cordoned()], "MaxUnavailable go go go"),
+        (
+            json!({"maxUnavailable": 9, "topologyKey": "zone"}),
+            vec![zone("x"), zone("y"), zone("x"), up()],
+            "go OtherDomain go OtherDomain",
+        ),
+        (Value::Null, vec![master(), master(), up()], "go ControlPlane go"),
+        (Value::Null, vec![master(), merged(master(), &ready(false))], "ControlPlane go"),
+        (json!({"paused": true}), vec![up(), ready(false)], "Paused Paused"),
+        (json!({"windows": [{"start": "13:00", "end": "14:00"}]}), vec![up()], "OutsideWindow"),
+        (json!({"windows": [{"start": "13:00", "end": "14:00", "timeZone": "Europe/Berlin"}]}), vec![up()], "go"),
+        (
+            json!({"windows": [{"start": "00:00", "end": "00:00", "timeZone": "Mars/Olympus"}]}),
+            vec![up()],
+            "InvalidPolicy",
+        ),
+        (
+            json!({"nodeSelector": {"matchLabels": {"zone": "x"}}, "paused": "perhaps"}),
+            vec![zone("x"), up()],
+            "InvalidPolicy go",
+        ),
+    ] {
+        assert_eq!(verdicts(&claim_all(fleet(policy.clone(), &nodes))), expected, "{policy} {nodes:?}");
+    }
+}
+
+#[test]
+fn claims_beside_one_that_is_admitted() {
+    let deleted = |finalizers: Value| {
+        merged(admitted("Drain", 0), &json!({"metadata": {"deletionTimestamp": at(0), "finalizers": finalizers}}))
+    };
+    let cordon = merged(admitted("Cordon", 0), &json!({"spec": {"stage": "Cordon"}}));
+    for (held, nodes, expected) in [
+        (admitted("Drain", 0), [up(), up()], "- go MaxUnavailable"),
+        // A reboot does not free the slot.
+        (admitted("Drain", 0), [ready(false), cordoned()], "- go MaxUnavailable"),
+        (deleted(json!(["drydock.dev/maintenance"])), [up(), up()], "- go MaxUnavailable"),
+        (deleted(json!(["example.com/other"])), [cordoned(), cordoned()], "- go MaxUnavailable"),
+        (cordon, [cordoned(), up()], "- go MaxUnavailable"),
+    ] {
+        let mut world = fleet(json!({"maxUnavailable": 1}), &nodes);
+        world.claim("held", "n0", held.clone());
+        assert_eq!(verdicts(&claim_all(world)), expected, "{held}");
+    }
+}
+
+#[test]
+fn a_claim_that_cannot_go_holds_no_slot_and_the_oldest_goes_first() {
+    let mut world = fleet(json!({"maxUnavailable": 1, "forbidForce": true}), &[up(), up(), up()]);
+    world.claim("forceful", "n0", json!({"spec": {"drain": {"onTimeout": "Force"}}})).claim("mistyped", "n9", up());
+    world.claim("newer", "n1", json!({"metadata": {"creationTimestamp": at(1)}})).claim("older", "n2", up());
+    world.claim("planned", "n1", json!({"spec": {"stage": "Planned"}}));
+    world.claim("replaced", "n0", merged(admitted("Drain", 0), &json!({"status": {"nodeUID": "its predecessor"}})));
+    assert_eq!(verdicts(&world), "ForceForbidden - MaxUnavailable go - -");
+}
+
+#[test]
+fn a_held_claim_is_told_the_policy_and_the_nodes_and_the_policy_counts_it() {
+    let admission = admit(&claim_all(fleet(json!({"maxUnavailable": 1}), &[up(), up()])), &Verdicts::new(), at(0));
+    let Verdict::Held(hold) = &admission.verdicts["n1"] else { panic!("admitted") };
+    assert_eq!(hold.message, "MaintenancePolicy pool lets 1 of 2 nodes out at a time, used by n0 (in maintenance).");
+    let status = &admission.statuses["pool"];
+    assert_eq!((status.nodes, status.unavailable, status.in_maintenance, status.queued), (2, 1, 1, 1));
+}
+
+/// Claims come and go, grants are recorded late, and restarts forget those that were not.
+#[test]
+fn no_order_of_events_takes_more_nodes_out_than_every_policy_allows() {
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let nodes: Vec<_> = (0..rng.usize(2..10))
+            .map(|_| json!({"metadata": {"labels": {"zone": rng.u8(..3).to_string(), "gpu": rng.bool().to_string()}}, "spec": {"unschedulable": seed % 4 == 0}}))
+            .collect();
+        let (limit, gpu_limit) = (rng.usize(1..5), rng.usize(1..3));
+        let mut world = fleet(json!({"maxUnavailable": limit, "topologyKey": "zone"}), &nodes);
+        world.policy("gpu", json!({"maxUnavailable": gpu_limit, "nodeSelector": {"matchLabels": {"gpu": "true"}}}));
+        let mut pending = Verdicts::new();
+        for step in 0..80 {
+            let (name, node) = (format!("c{step}"), format!("n{}", rng.usize(..nodes.len())));
+            match (rng.u8(..10), rng.choice(world.claims.iter()).cloned()) {
+                (0..3, _) => {
+                    _ = world.claim(
+                        &name,
+                        &node,
+                        json!({"metadata": {"creationTimestamp": at(rng.i64(..0).rem_euclid(9))}}),
+                    )
+                }
+                (3, Some(claim)) => _ = world.claims.remove(&claim.meta.namespace, &claim.meta.name),
+                (4, _) => pending.clear(),
+                (_, Some(claim)) if matches!(pending.get(&claim.meta.uid), Some(Verdict::Admitted(_))) => {
+                    world.claim(&claim.meta.name, &claim.node, admitted("Drain", step));
+                }
+                _ => {}
+            }
+            pending = admit(&world, &pending, at(step)).verdicts;
+            let goes = |claim: &Claim| {
+                claim.grant().is_some() || matches!(pending.get(&claim.meta.uid), Some(Verdict::Admitted(_)))
+            };
+            let out: Vec<_> = world
+                .nodes
+                .iter()
+                .filter(|node| world.claims.by(&node.meta.name).iter().any(|claim| goes(claim)))
+                .collect();
+            assert!(out.len() <= limit, "seed {seed}");
+            assert!(
+                out.iter().filter(|node| node.labels.get("gpu") == Some("true")).count() <= gpu_limit,
+                "seed {seed}"
+            );
+            assert!(out.windows(2).all(|pair| pair[0].labels.get("zone") == pair[1].labels.get("zone")), "seed {seed}");
+            assert_eq!(out.is_empty(), world.claims.iter().len() == 0, "seed {seed}: a claim waits with nothing out");
+        }
+    }
+}

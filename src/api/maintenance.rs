@@ -140,7 +140,7 @@ pub struct Grant {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PodCounts {
-    /// All pods: moved, remaining and skipped.
+    /// Pods that had to leave, gone or not.
     pub total: u32,
     /// Pods that have to leave and are not gone yet.
     pub remaining: u32,

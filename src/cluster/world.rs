@@ -67,10 +67,6 @@ world! {
 }
 
 impl World {
-    pub fn insert<T: Stored>(&mut self, object: T) {
-        T::table_mut(self).insert(Arc::new(object));
-    }
-
     /// The Node that a claim is about. Once the claim is bound, a successor of the same name is not it.
     pub fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
         let bound = claim.status.node_uid.as_deref();

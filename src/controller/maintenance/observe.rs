@@ -151,7 +151,7 @@ impl Controller {
     }
 }
 
-fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option<&LiveRead>, now: Timestamp) -> Facts {
+pub fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option<&LiveRead>, now: Timestamp) -> Facts {
     let (options, since) = (&standing.options, standing.draining_since());
     let planned =
         standing.node.as_deref().filter(|_| matches!(standing.state, State::Planned | State::Admitted(_))).map(

@@ -161,8 +161,7 @@ impl Facts {
         let (present, remaining) = (number(plan.decisions.len()), number(plan.remaining()));
         let earlier =
             self.standing.claim.status.pods.filter(|_| self.standing.draining_since().is_some()).unwrap_or_default();
-        let to_move = earlier.total.saturating_sub(earlier.skipped).max(remaining);
-        PodCounts { total: to_move + present - remaining, remaining, skipped: present - remaining }
+        PodCounts { total: earlier.total.max(remaining), remaining, skipped: present - remaining }
     }
 
     fn blockers(&self, now: Timestamp) -> Vec<Blocker> {
