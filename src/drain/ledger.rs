@@ -17,6 +17,8 @@ use crate::cluster::{
 const RETRY: Schedule = Schedule { first: Duration::from_millis(500), limit: Duration::from_secs(30) };
 /// For answers that a watch should overturn first: a budget's refusal, and a success that removed nothing.
 const SAFETY_RETRY: SignedDuration = SignedDuration::from_secs(60);
+/// The API server gives up on a request after a minute, so by then the cache shows whatever it did.
+const DOUBT: SignedDuration = SignedDuration::from_secs(70);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -127,6 +129,8 @@ pub(super) struct Returns {
 pub struct Ledger {
     attempts: HashMap<Text, Attempt>,
     lanes: HashMap<Text, Lane>,
+    /// Requests without a clear answer, by pod and by whether they remove it: until when they count as done.
+    doubts: HashMap<(Text, bool), Timestamp>,
     /// By node and then by owner, for as long as the node drains.
     returns: HashMap<Text, HashMap<Text, Returns>>,
     peaks: HashMap<Text, HashMap<Text, usize>>,
@@ -143,10 +147,20 @@ impl Ledger {
 
     /// Whether the pod may already be on its way out, whatever the cache shows.
     pub fn may_be_going(&self, pod: &Pod) -> bool {
-        self.attempts.get(&pod.meta.uid).is_some_and(|attempt| {
-            attempt.removes_pod
-                && (attempt.in_flight || matches!(attempt.refusal(), None | Some(Refusal::Unanswered(_))))
-        })
+        let sent = self.attempts.get(&pod.meta.uid).filter(|attempt| attempt.in_flight || attempt.refusal().is_none());
+        sent.is_some_and(|attempt| attempt.removes_pod) || self.doubts.contains_key(&(pod.meta.uid.clone(), true))
+    }
+
+    /// Whether a released pod may already be back with its ReplicaSet, whatever the cache shows.
+    pub(super) fn may_be_restored(&self, pod: &Pod) -> bool {
+        self.attempt(pod, &Action::Restore(Value::Null)).is_some_and(|attempt| attempt.in_flight)
+            || self.doubts.contains_key(&(pod.meta.uid.clone(), false))
+    }
+
+    /// Drops the doubts that a fresh cache has settled by now, and returns when the next one ends.
+    pub fn settle_doubts(&mut self, now: Timestamp) -> Option<Timestamp> {
+        self.doubts.retain(|_, until| *until > now);
+        self.doubts.values().copied().min()
     }
 
     /// What the budget allows, less what has been spent since it was cached.
@@ -175,8 +189,9 @@ impl Ledger {
             let spent = if lane.version == *version { lane.spent } else { 0 };
             *lane = Lane { version: *version, spent: spent + 1, occupied: Some((pod.meta.uid.clone(), now)) };
         }
-        if let (Some(node), Some(maker)) = (&pod.node, pod.maker()) {
-            let peak = self.peaks.entry(node.clone()).or_default().entry(maker.uid.clone()).or_default();
+        let peaks = pod.node.as_ref().map(|node| (node, self.peaks.entry(node.clone()).or_default()));
+        if let (Some((node, peaks)), Some(maker)) = (peaks, pod.maker()) {
+            let peak = peaks.entry(maker.uid.clone()).or_default();
             *peak = decision.replicas.max(*peak);
             if decision.arrived_late && !self.attempts.contains_key(&pod.meta.uid) {
                 let returns = self.returns.entry(node.clone()).or_default();
@@ -208,6 +223,9 @@ impl Ledger {
             if outcome != Outcome::Accepted && attempt.removes_pod && lane.version == *version {
                 lane.spent = lane.spent.saturating_sub(1);
             }
+        }
+        if matches!(outcome, Outcome::Refused(Refusal::Unanswered(_))) {
+            self.doubts.insert((pod.clone(), attempt.removes_pod), now + DOUBT);
         }
         attempt.failures = match outcome {
             Outcome::Accepted | Outcome::Gone | Outcome::Refused(Refusal::Budget(_)) => 0,

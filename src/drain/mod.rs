@@ -11,11 +11,13 @@
 pub mod act;
 mod budget;
 mod fit;
+mod guards;
 pub mod handover;
 mod leaving;
 mod ledger;
 pub mod node_marks;
 mod options;
+mod pacing;
 mod plan;
 pub mod preview;
 mod route;

@@ -5,29 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{
-    Action, Guard, Ledger, Options, Refusal, Route, budget, fit, handover, leaving,
-    ledger::{Attempt, Circumstances},
-    route::KEEPS_RETURNING_REMEDY,
-    workload::{Workload, replica_set},
-};
+use super::{Action, Ledger, Options, Route, handover, ledger::Circumstances, pacing::paced, workload::Workload};
 use crate::{
-    api::{Blocker, BlockerReason},
+    api::Blocker,
     cluster::{
         World,
-        model::{Budget, Node, Owner, Pod, PodPhase, Text},
+        model::{Budget, Node, Pod, PodPhase, Text},
     },
 };
-
-/// An eviction that takes longer than this is stuck in a webhook or a collision, and no longer holds up its lane.
-const LANE_PATIENCE: SignedDuration = SignedDuration::from_millis(100);
-/// One or two late pods can be the scheduler's race with the cordon. More are a pattern.
-const RETURNS_TOLERATED: u32 = 3;
-const RETURNS_PAUSE: SignedDuration = SignedDuration::from_mins(5);
-/// About fifteen seconds of failed tries.
-const FAILURES_TOLERATED: u32 = 5;
 
 pub struct Drain<'a> {
     pub world: &'a World,
@@ -108,13 +95,14 @@ impl Alarm {
 }
 
 /// What one pass has decided so far.
-struct Pass {
-    alarm: Alarm,
-    taken_pods: HashSet<Text>,
-    taken_lanes: HashSet<Text>,
+pub(super) struct Pass {
+    pub alarm: Alarm,
+    pub taken_pods: HashSet<Text>,
+    pub taken_lanes: HashSet<Text>,
 }
 
-type Step = (Option<Action>, Option<Blocker>);
+/// What to send, and what holds the pod.
+pub(super) type Step = (Option<Action>, Option<Blocker>);
 
 impl Drain<'_> {
     pub fn plan(&self) -> Plan {
@@ -213,131 +201,15 @@ impl Drain<'_> {
             (Route::Evict(..) | Route::Handover, None) => self.evict(subject, pass),
         }
     }
-
-    fn keeps_returning(&self, subject: &Subject, alarm: &mut Alarm) -> Option<Blocker> {
-        let pod = subject.pod;
-        let untouched = subject.arrived_late && pod.handover.is_none() && !self.ledger.may_be_going(pod);
-        let returns = self.ledger.returns(&self.node.meta.name, &pod.maker().filter(|_| untouched)?.uid)?;
-        (returns.count >= RETURNS_TOLERATED && !alarm.passed(returns.last + RETURNS_PAUSE)).then(|| {
-            let message = format!("its controller keeps putting pods on this node. {KEEPS_RETURNING_REMEDY}");
-            Blocker::new(BlockerReason::KeepsReturning, message).needs_action(true)
-        })
-    }
-
-    /// Whether a pod is Ready and no drain has asked for it.
-    fn stays_up(&self, pod: &Pod, pass: &Pass) -> bool {
-        pod.is_serving() && !self.ledger.may_be_going(pod) && !pass.taken_pods.contains(&pod.meta.uid)
-    }
-
-    fn hand_over(&self, subject: &Subject, workload: &Workload, pass: &mut Pass) -> Step {
-        let pod = subject.pod;
-        let set = pod.maker().and_then(|maker| replica_set(maker, &pod.meta.namespace, self.world));
-        let Some((set, deployment)) = set.and_then(|set| Some((set, set.controller.as_ref()?))) else {
-            return (None, None);
-        };
-        if pod.handover.is_none() {
-            // Blocking the owner's deletion would need a permission on Deployments.
-            let owner = Owner { block_owner_deletion: None, ..deployment.clone() };
-            return paced(pod, handover::release(pod, &owner).map(Action::Release), self.ledger, &mut pass.alarm);
-        }
-        // Only its own ReplicaSet counts: during a rollout, the pods of another may be about to go.
-        let siblings = self.world.pods.by(&set.meta.uid).iter().filter(|other| other.meta.uid != pod.meta.uid);
-        if siblings.filter(|other| self.stays_up(other, pass)).count() >= set.replicas {
-            return self.evict(subject, pass);
-        }
-        let waiting = || workload.shortfall("it keeps serving until its replacement is Ready.");
-        (None, Some(workload.failed_replacement(self.started).unwrap_or_else(waiting)))
-    }
-
-    /// The implicit budgets. They count every drain's evictions.
-    fn guard_objects(&self, pod: &Pod, guard: Guard, workload: &Workload, pass: &Pass) -> Option<Blocker> {
-        if guard == Guard::None {
-            return None;
-        }
-        if let Some(blocker) = workload.failed_replacement(self.started) {
-            return Some(blocker);
-        }
-        let others = || workload.members.iter().filter(|other| other.meta.uid != pod.meta.uid);
-        let others_up = || others().filter(|other| self.stays_up(other, pass)).count();
-        let (title, replicas) = (&workload.title, workload.replicas);
-        let need = match guard {
-            Guard::Half if others_up() < replicas.div_ceil(2) => {
-                format!("{title} keeps {} of its {replicas} pods Ready.", replicas.div_ceil(2))
-            }
-            Guard::OnePod if others_up() + 1 < replicas => format!("{title} gives up one pod at a time."),
-            Guard::OneNode => {
-                let down: Vec<_> = others().filter(|other| !self.stays_up(other, pass)).collect();
-                let has_turn = !down.is_empty() && down.iter().all(|other| self.belongs_here(other));
-                if has_turn || others_up() + 1 >= replicas {
-                    return None;
-                }
-                let need = format!("{title} can't move and goes down one node at a time.");
-                // The pods that it waits for are unschedulable by design, until their own node is back.
-                return Some(Blocker {
-                    reason: BlockerReason::WaitingForReplacement,
-                    ..workload.shortfall(&need).needs_action(false)
-                });
-            }
-            _ => return None,
-        };
-        Some(workload.shortfall(&need))
-    }
-
-    /// Whether a pod is on this node, or waits for it.
-    fn belongs_here(&self, pod: &Pod) -> bool {
-        match &pod.node {
-            Some(node) => *node == self.node.meta.name,
-            None => fit::alternatives(pod, self.node, self.world).next().is_none(),
-        }
-    }
-
-    fn evict(&self, subject: &Subject, pass: &mut Pass) -> Step {
-        let (pod, evict) = (subject.pod, Action::Evict { grace: self.options.grace_period_seconds });
-        let attempt = self.ledger.attempt(pod, &evict);
-        let refusal = attempt.and_then(Attempt::refusal);
-        let by_budget = matches!(refusal, Some(Refusal::Budget(_) | Refusal::MultipleBudgets(_)));
-        let (open, closed) = match subject.budgets {
-            [] => (true, None),
-            [only] if !pod.ready && budget::lets_unready_pass(only) => (true, None),
-            [only] if only.allowed() > 0 => (self.ledger.allowance(only) > 0, None),
-            [only] => {
-                let obstacle = || self.handover_obstacle(pod, subject.workload?);
-                (false, Some(budget::closed(only, pod, subject.workload, obstacle)))
-            }
-            several => (false, Some(budget::overlapping(several))),
-        };
-        let due = match attempt {
-            // A closed budget is tried once all the same: a webhook may start a migration when it sees the request.
-            None => open || closed.is_some(),
-            Some(attempt) => {
-                (by_budget && open && attempt.circumstances != *subject.circumstances)
-                    || pass.alarm.passed(attempt.retry_at())
-            }
-        };
-        let lane_is_free = |budget: &&Budget| {
-            let occupied_since = self.ledger.lane_occupied_since(budget);
-            !pass.taken_lanes.contains(&budget.meta.uid)
-                && occupied_since.is_none_or(|since| pass.alarm.passed(since + LANE_PATIENCE))
-        };
-        let send = due && !self.ledger.in_flight(pod) && (!pod.ready || subject.budgets.iter().all(lane_is_free));
-        let blocker = match attempt {
-            Some(attempt) if refusal.is_none() && !attempt.in_flight => None,
-            Some(attempt) if by_budget => closed.or_else(|| {
-                refused(pod, attempt).filter(|_| attempt.circumstances == *subject.circumstances && !attempt.in_flight)
-            }),
-            _ => attempt.and_then(|attempt| refused(pod, attempt)).or(closed),
-        };
-        (send.then_some(evict), blocker)
-    }
 }
 
 /// A pod, with what one pass has looked up about it.
-struct Subject<'a> {
-    pod: &'a Pod,
-    workload: Option<&'a Workload<'a>>,
-    budgets: &'a [&'a Budget],
-    circumstances: &'a Circumstances,
-    arrived_late: bool,
+pub(super) struct Subject<'a> {
+    pub pod: &'a Pod,
+    pub workload: Option<&'a Workload<'a>>,
+    pub budgets: &'a [&'a Budget],
+    pub circumstances: &'a Circumstances,
+    pub arrived_late: bool,
 }
 
 fn decision(pod: &Arc<Pod>, route: Route, action: Option<Action>, blocker: Option<Blocker>) -> Decision {
@@ -351,30 +223,4 @@ fn decision(pod: &Arc<Pod>, route: Route, action: Option<Action>, blocker: Optio
         replicas: 0,
         arrived_late: false,
     }
-}
-
-/// Sends an action that no budget governs, unless it is in flight or was refused a moment ago.
-fn paced(pod: &Pod, action: Option<Action>, ledger: &Ledger, alarm: &mut Alarm) -> Step {
-    let attempt = action.as_ref().and_then(|action| ledger.attempt(pod, action));
-    let due = !ledger.in_flight(pod) && attempt.is_none_or(|attempt| alarm.passed(attempt.retry_at()));
-    (action.filter(|_| due), attempt.and_then(|attempt| refused(pod, attempt)))
-}
-
-/// The server's last refusal, in its own words.
-fn refused(pod: &Pod, attempt: &Attempt) -> Option<Blocker> {
-    let lasting = attempt.failures >= FAILURES_TOLERATED;
-    Some(match attempt.refusal()? {
-        Refusal::Changed => return None,
-        Refusal::NamespaceTerminating => leaving::namespace_terminating(pod),
-        Refusal::Budget(words) => Blocker::new(BlockerReason::DisruptionBudget, words),
-        Refusal::MultipleBudgets(words) => Blocker::new(BlockerReason::MultipleBudgets, words).needs_action(true),
-        Refusal::Denied(words) => Blocker::new(
-            BlockerReason::EvictionDenied,
-            format!("{words} (tried again until it is allowed, or the pod is gone)"),
-        ),
-        Refusal::Failed(words) | Refusal::Unanswered(words) => {
-            Blocker::new(BlockerReason::EvictionError, format!("{words} (tried again with backoff)"))
-                .needs_action(lasting)
-        }
-    })
 }

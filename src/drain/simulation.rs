@@ -136,6 +136,7 @@ impl Model {
     fn reconcile(&mut self, name: &str) {
         let (world, now) = (&self.cache, at(self.second));
         let node = world.nodes.named(name).unwrap();
+        self.ledger.settle_doubts(now);
         let plan = if self.claimed.contains(&name) {
             let options = &Options::resolve(None, node, world);
             Drain { world, node, options, ledger: &self.ledger, started: at(0), forced: false, now }.plan()
@@ -197,11 +198,12 @@ impl Model {
         let index = self.rng.usize(..self.apps.len());
         let app = &self.apps[index];
         let counted = self.pods_of(app).filter(|(_, pod)| pod.handover.is_none() && (pod.is_active() || app.stateful));
-        let counted: Vec<_> = counted.map(|(index, pod)| (pod.ready, index)).collect();
+        let mut counted: Vec<_> = counted.map(|(index, pod)| (pod.ready, index)).collect();
         if counted.len() < app.replicas {
             self.create_pod(index, false);
         } else if counted.len() > app.replicas {
-            self.terminate(counted.iter().min().unwrap().1);
+            self.rng.shuffle(&mut counted);
+            self.terminate(counted.iter().min_by_key(|(is_ready, _)| is_ready).unwrap().1);
         }
     }
 
@@ -211,12 +213,7 @@ impl Model {
             self.pods.swap_remove(index);
             self.serial += 1;
         } else if !self.pods[index].1.ready {
-            // An eviction that was decided for an unready pod can't be called back; only a budget covers that race.
-            let asked_for = self.requests.iter().any(|(pod, _)| pod.meta.uid == self.pods[index].1.meta.uid);
-            if !asked_for {
-                self.write(index, &ready(true));
-                self.sync();
-            }
+            self.write(index, &ready(true));
         }
     }
 

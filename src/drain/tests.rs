@@ -177,7 +177,10 @@ fn one_drains_evictions_count_for_another_before_the_cache_shows_them() {
     let mut drain = case(|w| w.node("b", cordoned()).deployment("web", &["a", "b"], plain()));
     assert_eq!(drain.on("b"), "Evict");
     assert_eq!(drain.answer(Outcome::Refused(Refusal::Unanswered("timeout".into()))).on("b"), "WaitingForReplacement");
-    assert_eq!(drain.after(1).answer(Outcome::Refused(Refusal::Denied("no".into()))).on("b"), "Evict");
+    // The first request may still land, whatever the second is told.
+    assert_eq!(drain.after(1).answer(Outcome::Refused(Refusal::Denied("no".into()))).on("b"), "WaitingForReplacement");
+    drain.ledger.settle_doubts(at(70));
+    assert_eq!(drain.on("b"), "Evict");
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Controller {
         };
         let mut ledger = self.ledger.lock();
         let binding_late = self.may_be_binding_late(name, &world, now);
-        let mut rechecks = vec![binding_late.then(|| now + SOON)];
+        let mut rechecks = vec![binding_late.then(|| now + SOON), ledger.settle_doubts(now)];
 
         let mut undo = Plan::default();
         if standings.iter().all(|standing| standing.draining_since().is_none()) {
