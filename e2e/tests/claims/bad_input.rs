@@ -84,7 +84,7 @@ async fn missing_crds_a_denied_permission_and_an_unreachable_server_each_give_on
     assert_contains!(complaint(&lab, Launch::default(), "CRD").await, "drydock crds");
 
     install_crds(plane).await;
-    assert_contains!(complaint(&lab, launch(lab.kubeconfig(user::NOBODY)), "nobody").await, "list", "RBAC");
+    assert_contains!(complaint(&lab, launch(lab.kubeconfig(user::NOBODY)), "nobody").await, "list", "ClusterRole");
 
     let closed = Port::reserve();
     let address = format!("127.0.0.1:{}", closed.number);

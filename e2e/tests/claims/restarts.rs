@@ -93,6 +93,7 @@ async fn a_restart_with_nothing_to_do_writes_nothing_and_sigterm_ends_it_cleanly
     let claim = lab.claim(&node, json!({})).await;
     let ready = claim.ready().await;
     lab.until(NODE, &node, "it is drained", |node| node.is("Drained")).await;
+    lab.until(POLICY, &lab.name, "the policy counts it", |policy| policy["status"]["inMaintenance"] == 1).await;
     assert_eq!(lab.operator().terminate().await.code, Some(0));
     let audit = lab.audit();
 

@@ -88,7 +88,7 @@ async fn mirror_and_daemon_set_pods_stay_and_are_counted_as_skipped() {
 
     let status = lab.claim_budgets_only(&node, json!({})).await.ready().await;
 
-    assert_eq!(status["status"]["pods"], json!({"total": 1, "remaining": 0, "skipped": 2}));
+    assert_eq!(status["status"]["pods"], json!({"total": 3, "remaining": 0, "skipped": 2}));
     for pod in agents.iter().chain([&mirror]) {
         assert!(lab.is_untouched(pod).await, "{}", pod.name());
     }
@@ -137,18 +137,39 @@ async fn memory_volumes_pods_marked_safe_and_finished_pods_never_block() {
 }
 
 #[tokio::test]
-async fn a_pod_stuck_past_its_grace_period_is_reported_and_keeps_its_finalizer() {
+async fn a_pod_stuck_past_its_grace_period_is_reported_and_not_forced() {
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;
-    let held =
-        json!({"metadata": {"finalizers": ["example.com/backup"]}, "spec": {"terminationGracePeriodSeconds": 1}});
-    let pod = lab.deployment("held").on(&[&node]).template(held).create_one().await;
+    let pod =
+        lab.deployment("stuck").on(&[&node]).pod_spec(json!({"terminationGracePeriodSeconds": 1})).create_one().await;
+    lab.stop_kubelet(&node);
 
     let claim = lab.claim_budgets_only(&node, json!({})).await;
 
     let blocker = claim.blocked_by("StuckTerminating").await;
-    assert_contains!(blocker.message, "example.com/backup");
-    assert_eq!(lab.get(POD, pod.name()).await["metadata"]["finalizers"], json!(["example.com/backup"]));
+    assert_eq!((&blocker.pod, blocker.needs_action), (&pod.key(), true));
+    assert!(lab.get(POD, pod.name()).await.is_terminating());
+    lab.bring_back(&node, json!({})).await;
+    claim.ready().await;
+}
+
+#[tokio::test]
+async fn a_pod_that_has_stopped_keeps_its_finalizer_and_does_not_block() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let finalizers = json!(["example.com/backup"]);
+    let pod = lab
+        .deployment("held")
+        .on(&[&node])
+        .template(json!({"metadata": {"finalizers": finalizers}}))
+        .create_one()
+        .await;
+
+    let status = lab.claim_budgets_only(&node, json!({})).await.ready().await;
+
+    let held = lab.get(POD, pod.name()).await;
+    assert_eq!((held.phase(), &held["metadata"]["finalizers"]), ("Succeeded", &finalizers));
+    assert_eq!(status["status"]["pods"]["total"], 1);
 }
 
 #[tokio::test]
