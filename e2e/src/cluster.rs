@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use crate::api::kinds::{CRD, SERVICE_ACCOUNT};
 use crate::control_plane::{ControlPlane, user};
 use crate::kubelet::Kubelets;
+use crate::object::merged;
 use crate::placement::Placement;
 use crate::process::{self, Process};
 use crate::programs;
@@ -105,6 +106,11 @@ pub async fn install_crds(plane: &ControlPlane) {
         created.push(api.create(crd).await);
     }
     for crd in created {
-        api.until(CRD, crd.name(), "the CRD is established", |crd| crd.is("Established")).await;
+        let established = api.until(CRD, crd.name(), "the CRD is established", |crd| crd.is("Established")).await;
+        // The API server delays each create by 2 s while a CRD is under 5 s old, for peers that the lab does not have.
+        let backdate =
+            |condition: &Value| merged(condition.clone(), json!({"lastTransitionTime": "2020-01-01T00:00:00Z"}));
+        let conditions: Vec<_> = established.items("/status/conditions").iter().map(backdate).collect();
+        api.patch_status(CRD, crd.name(), json!({"conditions": conditions})).await;
     }
 }

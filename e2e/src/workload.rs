@@ -98,6 +98,7 @@ impl Workload<'_> {
                 let template = merged(template, json!({"spec": {"restartPolicy": "Never"}}));
                 json!({"parallelism": count, "completions": count, "template": template})
             }
+            "ReplicationController" => json!({"replicas": count, "template": template}),
             "DaemonSet" => json!({"selector": selector, "template": template}),
             "StatefulSet" => {
                 json!({"replicas": count, "selector": selector, "template": template, "serviceName": self.name})
@@ -154,6 +155,11 @@ impl Lab {
 
     pub fn replica_set(&self, name: &str) -> Workload<'_> {
         self.workload(REPLICA_SET, name)
+    }
+
+    /// A kind that drydock does not read, so it stands for any custom controller.
+    pub fn replication_controller(&self, name: &str) -> Workload<'_> {
+        self.workload(Kind("v1", "ReplicationController"), name)
     }
 
     pub fn stateful_set(&self, name: &str) -> Workload<'_> {

@@ -106,3 +106,28 @@ async fn the_floor_holds_across_restarts() {
     let nodes = [&node];
     assert_eq!(tokio::join!(fewest_while_draining(&lab, "web", &nodes), restart).0, 3);
 }
+
+#[tokio::test]
+async fn the_pods_of_an_unknown_controller_get_the_floor_too() {
+    let lab = Lab::shared().await;
+    let [first, second, _spare] = lab.nodes().await;
+    let homes = [&first, &second].repeat(3);
+    lab.replication_controller("custom").on(&homes).starts_in(secs(1)).stops_in(millis(300)).create().await;
+
+    assert_eq!(fewest_while_draining(&lab, "custom", &[&first, &second]).await, 3);
+}
+
+#[tokio::test]
+async fn replacements_that_never_become_ready_stop_the_drain_at_the_floor() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    lab.deployment("web").on(&[&node; 4]).create().await;
+    lab.script_later_pods("web", State::CrashLoop);
+    let web = lab.watch_ready("web").await;
+
+    let claim = lab.claim(&node, json!({})).await;
+
+    assert!(claim.blocked_by("ReplacementFailing").await.needs_action);
+    claim.stays(secs(2), "it is not Ready", |claim| claim.is_not("Ready")).await;
+    assert_eq!(web.fewest().await, 2);
+}

@@ -195,3 +195,34 @@ async fn an_evict_rule_and_budgets_only_do_without_handover() {
         assert!(!lab.pods("web").await.iter().any(Object::is_serving));
     }
 }
+
+#[tokio::test]
+async fn a_handover_that_an_admission_policy_refuses_is_quoted_and_the_pod_serves_on() {
+    let (lab, node) = one_replica().await;
+    let pod = lab.pods("web").await.remove(0);
+    let group = "admissionregistration.k8s.io/v1";
+    let binding = Kind(group, "ValidatingAdmissionPolicyBinding");
+    let policy = json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.name}},
+            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}],
+        },
+        "validations": [{"expression": "object.metadata.labels == oldObject.metadata.labels", "message": "labels are frozen"}],
+    });
+    let bound = json!({"policyName": lab.name, "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), (binding.1, bound)] {
+        lab.create(json!({"apiVersion": group, "kind": kind, "metadata": {"name": lab.name}, "spec": spec})).await;
+    }
+    let (dry_run, relabel) =
+        (format!("{}/{}?dryRun=All", lab.collection(POD), pod.name()), json!({"metadata": {"labels": {"a": "b"}}}));
+    eventually("the policy applies", async || lab.call("PATCH", &dry_run, &relabel).await.err()).await;
+    let web = lab.watch_ready("web").await;
+
+    let claim = lab.claim(&node, json!({})).await;
+
+    let quoted = |blocker: &Blocker| blocker.message.contains("labels are frozen");
+    claim.until("the refusal is quoted", |claim| claim.blockers().iter().any(quoted)).await;
+    lab.delete(binding, &lab.name).await;
+    claim.ready().await;
+    assert_eq!(web.fewest().await, 1);
+}

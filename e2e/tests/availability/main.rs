@@ -6,6 +6,7 @@ mod handover;
 mod interruptions;
 mod nowhere_to_go;
 mod plan;
+mod rolling;
 mod waiting;
 
 use drydock_e2e::claim::HANDOVER;

@@ -1,3 +1,4 @@
+use drydock_e2e::audit::Request;
 use drydock_e2e::prelude::*;
 
 #[tokio::test]
@@ -92,4 +93,37 @@ async fn events_tell_the_story_of_a_drain() {
     lab.event(&claim.name, "a Warning names the pod", warns).await;
     lab.delete(POD, "bare").await;
     lab.event(&claim.name, "Ready is announced", |event| event["reason"] == "Ready").await;
+}
+
+#[tokio::test]
+async fn ready_follows_a_live_list_made_after_the_last_pod_stopped() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let pod = lab.deployment("web").on(&[&node]).stops_in(millis(300)).create_one().await;
+    let audit = lab.audit();
+
+    lab.claim_budgets_only(&node, json!({})).await.ready().await;
+
+    let says_ready = |write: &Request| {
+        write.resource == "nodemaintenances/status" && write.body.to_string().contains(r#""phase":"Ready""#)
+    };
+    let (stopped, ready) =
+        (audit.stopped(&pod).await.received, audit.until("Ready is written", says_ready).await.received);
+    let lists: Vec<_> = audit.by(user::OPERATOR).into_iter().filter(|request| request.is("list", "pods")).collect();
+    let is_proof = |list: &Request| (stopped..ready).contains(&list.received) && !list.uri.contains("resourceVersion");
+    assert!(lists.iter().any(is_proof), "{lists:#?}");
+}
+
+#[tokio::test]
+async fn many_blockers_are_sorted_capped_and_counted() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let disk = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
+    lab.deployment("cache").on(&[&node; 40]).pod_spec(disk).create().await;
+
+    let status = lab.claim(&node, json!({})).await.becomes("Stalled").await;
+
+    let shown: Vec<_> = status.blockers().into_iter().map(|blocker| blocker.pod).collect();
+    assert!(shown.is_sorted() && (1..40).contains(&shown.len()), "{shown:?}");
+    assert_eq!(status["status"]["blockerCount"], 40);
 }
