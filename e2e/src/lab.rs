@@ -176,15 +176,23 @@ impl Lab {
 }
 
 impl Drop for Lab {
+    /// A failing scenario shows what the operator logged about it, and how its claims and pods stand.
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            let log = self.operator.log();
-            let ours = |line: &&str| {
-                !matches!(self.tenancy, Tenancy::Shared) || line.contains(&self.name) || line.contains("panic")
-            };
-            let lines: Vec<_> = log.lines().filter(ours).collect();
-            let state = if self.operator.is_running() { "running" } else { "not running" };
-            eprintln!("--- the operator ({state}), for {} ---\n{}", self.name, tail(&lines.join("\n"), 60));
+        if !std::thread::panicking() {
+            return;
+        }
+        let ours = |text: &str| {
+            let matters = |line: &&str| self.scope().is_none_or(|scope| line.contains(scope)) || line.contains("panic");
+            tail(&text.lines().filter(matters).collect::<Vec<_>>().join("\n"), 60)
+        };
+        let state = if self.operator.is_running() { "running" } else { "not running" };
+        eprintln!("--- the operator ({state}) ---\n{}", ours(&self.operator.log()));
+        let claims = r#"-o=jsonpath={range .items[*]}{.metadata.name} {.spec.nodeName} {.status.phase} {.status.blockers}{"\n"}{end}"#;
+        for (kind, format) in [("nodemaintenances", claims), ("pods", "-o=wide")] {
+            let args = ["get", kind, "--all-namespaces", "--request-timeout=5s", format];
+            if let Ok(output) = self.command(&programs::kubernetes("kubectl"), user::LAB, &args).output() {
+                eprintln!("--- {kind} ---\n{}", ours(&String::from_utf8_lossy(&output.stdout)));
+            }
         }
     }
 }
