@@ -140,3 +140,12 @@ pub fn replica_of(deployment: &str) -> Value {
 pub fn member_of(stateful_set: &str) -> Value {
     merged(owned_by("StatefulSet", stateful_set), &labelled(json!({"app": stateful_set})))
 }
+
+/// Fails if the committed file differs, unless `UPDATE_GENERATED` is set, which rewrites it.
+pub fn assert_generated(path: &str, content: &str) {
+    let file = format!("{}/{path}", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(&file, content).unwrap();
+    }
+    assert!(std::fs::read_to_string(&file).unwrap() == content, "{path} is stale: run `make generate`");
+}

@@ -8,6 +8,9 @@ pub mod marks;
 mod policy;
 mod selector;
 
+#[cfg(test)]
+mod generated;
+
 pub use drain::*;
 pub use duration::GoDuration;
 pub use maintenance::*;
@@ -24,21 +27,4 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 /// One YAML document, with its leading separator.
 pub fn crd_yaml(crd: &CustomResourceDefinition) -> anyhow::Result<String> {
     Ok(format!("---\n{}", serde_saphyr::to_string(crd)?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_committed_crds_match_the_types() {
-        for crd in crds() {
-            let path = format!("{}/crds/{}.yaml", env!("CARGO_MANIFEST_DIR"), crd.spec.names.plural);
-            let generated = crd_yaml(&crd).unwrap();
-            if std::env::var_os("UPDATE_GENERATED").is_some() {
-                std::fs::write(&path, &generated).unwrap();
-            }
-            assert!(std::fs::read_to_string(&path).unwrap() == generated, "{path} is stale: run `make generate`");
-        }
-    }
 }

@@ -20,15 +20,14 @@ impl Drain<'_> {
         let node = &self.node.meta.name;
         let overdue =
             pod.meta.deleted.is_some_and(|due| alarm.passed(due.checked_add(TEARDOWN).unwrap_or(Timestamp::MAX)));
-        let awaits_kubelet = pod.meta.deleted.is_some() && (pod.in_grace_period || pod.finalizers.is_empty());
-        if awaits_kubelet && !self.node.ready {
+        if pod.awaits_kubelet() && !self.node.ready {
             let message = format!(
                 "node {node} is not Ready, so no kubelet confirms that the pod has stopped. Bring the node back, or retire it with a Machine."
             );
             let blocker = Blocker::new(BlockerReason::NodeUnreachable, message).object(format!("Node {node}"));
             Some(blocker.needs_action(overdue || self.node.unreachable))
         } else if overdue {
-            let message = if awaits_kubelet {
+            let message = if pod.awaits_kubelet() {
                 format!(
                     "its grace period is over and the kubelet has not confirmed its end. See the kubelet's log on {node}."
                 )
@@ -73,6 +72,13 @@ impl Drain<'_> {
                 .needs_action(attachment.detach_error.is_some())
             })
             .collect()
+    }
+}
+
+impl Pod {
+    /// It is deleted, and what keeps it is not just a finalizer.
+    pub(super) fn awaits_kubelet(&self) -> bool {
+        self.meta.deleted.is_some() && (self.in_grace_period || self.finalizers.is_empty())
     }
 }
 

@@ -65,7 +65,7 @@ impl Drain<'_> {
     /// Why the pod may be on the node when it is Ready, if it may.
     pub fn stays(&self, pod: &Pod) -> Option<Stay> {
         // A kubelet sets the final phase before it has unmounted and confirmed a deletion.
-        let settled = pod.is_finished() && !(pod.in_grace_period && self.node.ready);
+        let settled = pod.is_finished() && !(pod.awaits_kubelet() && self.node.ready);
         if pod.mirror {
             Some(Stay::Mirror)
         } else if pod.is_made_by("DaemonSet") {

@@ -112,7 +112,12 @@ fn what_stays_and_what_needs_consent() {
         (annotated("kubernetes.io/config.mirror", "x"), plain(), "Stay"),
         (json!({"status": {"phase": "Succeeded"}}), plain(), "Stay"),
         (merged(terminating(30), &json!({"status": {"phase": "Failed"}})), plain(), "-"),
-        (merged(terminating(0), &json!({"status": {"phase": "Failed"}})), plain(), "Stay"),
+        (merged(terminating(0), &json!({"status": {"phase": "Failed"}})), plain(), "-"),
+        (
+            merged(terminating(0), &json!({"metadata": {"finalizers": ["x"]}, "status": {"phase": "Failed"}})),
+            plain(),
+            "Stay",
+        ),
         (plain(), plain(), "Unmanaged"),
         (plain(), json!({"unmanagedPods": "Evict"}), "Evict"),
         (plain(), rule("Evict"), "Evict"),
