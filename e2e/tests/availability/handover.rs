@@ -6,10 +6,11 @@ use crate::{HASH, is_released};
 async fn web_stays_up(lab: &Lab, node: &str) {
     lab.service("web").await;
     let (pods, endpoints) = (lab.watch_ready("web").await, lab.watch_endpoints("web").await);
-    let audit = lab.audit();
+    let (audit, claims) = (lab.audit(), lab.record(CLAIM, Select::All).await);
 
     lab.claim(node, json!({})).await.ready().await;
 
+    assert!(!claims.ever(|claim| claim.node() == node && claim.is("Stalled")).await, "it called for a person");
     let survivor = &lab.until_serving("web", 1).await[0];
     assert!(survivor.node() != node && !is_released(survivor), "{survivor:?}");
     assert_eq!((pods.fewest().await, endpoints.fewest().await), (1, 1));

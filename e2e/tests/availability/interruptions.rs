@@ -167,3 +167,19 @@ async fn a_released_pod_is_found_and_restored_even_if_its_claim_is_gone() {
     handover.is_undone(&lab).await;
     lab.until(NODE, handover.old.node(), "the orphaned cordon is lifted", |node| !node.is_cordoned()).await;
 }
+
+#[tokio::test]
+async fn an_eviction_cut_off_after_spending_from_the_budget_is_waited_out_without_calling_a_person() {
+    let lab = Lab::shared().await;
+    let handover = midway(&lab, json!({})).await;
+    let spent = |at: Value| lab.patch_status(BUDGET, "web", json!({"disruptedPods": {handover.old.name(): at}}));
+    spent(json!(format!("{:.0}", jiff::Timestamp::now()))).await;
+
+    lab.let_start(&handover.new).await;
+
+    let blocker = handover.claim.blocked_by("DisruptionBudget").await;
+    assert!(!blocker.needs_action, "{blocker:?}");
+    handover.claim.stays(secs(1), "it is not stalled", |claim| claim.is_not("Stalled")).await;
+    spent(Value::Null).await;
+    handover.is_finished(&lab).await;
+}

@@ -62,6 +62,20 @@ async fn every_workload_keeps_its_floor_while_a_whole_pool_is_rebooted() {
     roll(&lab, &nodes).await;
 }
 
+/// A kill can cut an eviction off after it has spent from the budget and before it deletes the pod. Kubernetes gives
+/// that back after two minutes; this does so after five seconds.
+async fn expire_abandoned_evictions(lab: &Lab) {
+    for budget in lab.list(BUDGET, Select::All).await {
+        for (pod, since) in budget["status"]["disruptedPods"].as_object().into_iter().flatten() {
+            let since: jiff::Timestamp = since.as_str().unwrap().parse().unwrap();
+            if jiff::Timestamp::now().duration_since(since).as_secs() >= 5 {
+                eprintln!("expiring the abandoned eviction of {pod}");
+                lab.patch_status(BUDGET, budget.name(), json!({"disruptedPods": {pod: null}})).await;
+            }
+        }
+    }
+}
+
 #[tokio::test]
 async fn every_workload_keeps_its_floor_while_the_operator_is_killed_again_and_again() {
     let lab = Lab::with_own_operator().await;
@@ -71,6 +85,7 @@ async fn every_workload_keeps_its_floor_while_the_operator_is_killed_again_and_a
         loop {
             tokio::time::sleep(millis(random.u64(20..900))).await;
             lab.operator().restart().await;
+            expire_abandoned_evictions(&lab).await;
         }
     };
 
