@@ -22,6 +22,8 @@ use super::{
 pub struct Cluster {
     pub client: Client,
     pub cache: Arc<Cache>,
+    /// Each detached request holds it for reading.
+    detached: Arc<tokio::sync::RwLock<()>>,
 }
 
 fn api<T: Object>(client: &Client, namespace: &str) -> Api<Wire<T>> {
@@ -47,7 +49,22 @@ pub async fn get<T: Object>(client: &Client, namespace: &str, name: &str) -> kub
 
 impl Cluster {
     pub fn new(client: Client) -> Self {
-        Self { client, cache: Arc::default() }
+        Self { client, cache: Arc::default(), detached: Arc::default() }
+    }
+
+    /// Runs a request that nothing waits for, except [`Self::settle`].
+    pub fn detach(&self, request: impl Future<Output = ()> + Send + 'static) {
+        let running = self.detached.clone().try_read_owned();
+        tokio::spawn(async move {
+            request.await;
+            drop(running);
+        });
+    }
+
+    /// Gives detached requests a moment to finish before the process exits. An eviction that is cut off between its
+    /// two writes keeps its budget closed for two minutes.
+    pub async fn settle(&self) {
+        _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.detached.write()).await;
     }
 
     /// Brings the cached objects of a kind up to date with a live list.

@@ -58,7 +58,7 @@ impl Cluster {
             count: Some(1),
             ..Default::default()
         };
-        tokio::spawn(async move {
+        self.detach(async move {
             if let Err(cause) = api.create(&Default::default(), &event).await {
                 tracing::warn!("cannot publish an Event: {}", error::explain(&cause));
             }

@@ -4,7 +4,7 @@ pub mod maintenance;
 
 use crate::cluster::Cluster;
 
-/// Runs every controller until it is dropped, which also drops every request in flight.
+/// Runs every controller until it is dropped.
 pub async fn run(cluster: &Cluster) {
     maintenance::run(cluster).await;
 }

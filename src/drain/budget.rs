@@ -46,6 +46,10 @@ pub fn closed(
         (format!("{} has changed. Waiting for the controller manager to count it.", budget.title()), false)
     } else if counts.expected_pods == 0 {
         (format!("{opening} Kubernetes cannot count its pods: see `kubectl describe pdb`."), true)
+    } else if counts.disrupted_pods.contains_key(&*pod.meta.name) {
+        (format!("{opening} An eviction of this pod was cut off. Kubernetes frees the budget within 2 minutes."), false)
+    } else if pod.handover.is_some() && pod.ready {
+        (format!("{opening} Waiting for it to count the replacement."), false)
     } else if !pod.ready {
         let broken = counts.current_healthy == 0;
         let state =

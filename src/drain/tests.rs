@@ -254,6 +254,9 @@ fn a_released_pod_serves_until_its_replacement_is_ready_or_is_given_back() {
     )
     .is("ReplacementFailing");
     handing_over(plain()).is("Evict");
+    let mut uncounted = handing_over(plain());
+    uncounted.world.budget("web", "web", [1, 2, 1], plain());
+    assert!(!uncounted.says("count the replacement").plan("a").blockers().any(|blocker| blocker.needs_action));
     handing_over(plain()).with(rule("Skip")).is("Restore");
     let mut scaled_down = handing_over(ready(false));
     scaled_down.world.deployment("web", &[], plain());

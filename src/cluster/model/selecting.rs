@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::{core::v1 as core, networking::v1 as networking, policy::v1 as policy};
 use serde::Deserialize;
 
-use super::{Meta, Parts, Pod, object};
+use super::{Meta, Parts, Pod, Unread, object};
 use crate::api::{Selector, marks::TEMPLATE_HASH};
 
 /// A PodDisruptionBudget.
@@ -32,6 +32,8 @@ pub struct BudgetCounts {
     pub current_healthy: usize,
     pub desired_healthy: usize,
     pub expected_pods: usize,
+    /// Pods whose eviction has spent from the budget, until they are seen to go or two minutes pass.
+    pub disrupted_pods: BTreeMap<String, Unread>,
 }
 
 #[derive(Default, Deserialize)]

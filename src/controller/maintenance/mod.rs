@@ -46,7 +46,8 @@ struct Controller {
     cluster: Cluster,
     nodes: Queue<Text>,
     fleet: Queue<fleet::Task>,
-    jobs: mpsc::UnboundedSender<(Arc<Pod>, Action)>,
+    /// The per-pod channel: each request reports its own outcome here.
+    outcomes: mpsc::UnboundedSender<(Arc<Pod>, Outcome)>,
     jobs_in_flight: AtomicUsize,
     admission: Mutex<Admitted>,
     ledger: Mutex<Ledger>,
@@ -81,13 +82,12 @@ pub async fn run(cluster: &Cluster) {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     let ((nodes, node_worker), (fleet, fleet_worker)) = (queue(), queue());
-    let (jobs, pending_jobs) = mpsc::unbounded();
-    let (outcomes, pending_outcomes) = mpsc::unbounded::<(Arc<Pod>, Outcome)>();
+    let (outcomes, pending_outcomes) = mpsc::unbounded();
     let controller = Arc::new(Controller {
         cluster: cluster.clone(),
         nodes,
         fleet,
-        jobs,
+        outcomes,
         jobs_in_flight: AtomicUsize::new(0),
         admission: Mutex::default(),
         ledger: Mutex::default(),
@@ -97,11 +97,6 @@ pub async fn run(cluster: &Cluster) {
     cluster.cache.subscribe(&controller);
     controller.wake_all();
 
-    let outcomes = &outcomes;
-    let acting = pending_jobs.for_each_concurrent(None, |(pod, action)| async move {
-        let outcome = act::perform(cluster, &pod, &action).await;
-        _ = outcomes.unbounded_send((pod, outcome));
-    });
     let folding = pending_outcomes.for_each(|(pod, outcome)| {
         controller.fold(&pod, outcome);
         std::future::ready(())
@@ -109,12 +104,20 @@ pub async fn run(cluster: &Cluster) {
     tokio::join!(
         fleet_worker.run(&cluster.cache, |task| controller.tend_fleet(task)),
         node_worker.run(&cluster.cache, |node| controller.reconcile(node)),
-        acting,
         folding,
     );
 }
 
 impl Controller {
+    fn send(&self, pod: Arc<Pod>, action: Action) {
+        self.jobs_in_flight.fetch_add(1, Ordering::Relaxed);
+        let (cluster, outcomes) = (self.cluster.clone(), self.outcomes.clone());
+        self.cluster.detach(async move {
+            let outcome = act::perform(&cluster, &pod, &action).await;
+            _ = outcomes.unbounded_send((pod, outcome));
+        });
+    }
+
     /// Takes one pod's outcome into the ledger, from which the next plan reports it.
     fn fold(&self, pod: &Pod, outcome: Outcome) {
         tracing::debug!(pod = %pod.meta, ?outcome);

@@ -104,9 +104,8 @@ impl Controller {
             if self.jobs_in_flight.load(Ordering::Relaxed) >= JOBS_AT_ONCE {
                 return Some(now + SOON);
             }
-            self.jobs_in_flight.fetch_add(1, Ordering::Relaxed);
             ledger.begin(decision, action, now);
-            _ = self.jobs.unbounded_send((decision.pod.clone(), action.clone()));
+            self.send(decision.pod.clone(), action.clone());
         }
         plan.recheck_at
     }
