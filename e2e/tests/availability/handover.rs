@@ -6,10 +6,11 @@ use crate::{HASH, is_released};
 async fn web_stays_up(lab: &Lab, node: &str) {
     lab.service("web").await;
     let (pods, endpoints) = (lab.watch_ready("web").await, lab.watch_endpoints("web").await);
-    let audit = lab.audit();
+    let (audit, claims) = (lab.audit(), lab.record(CLAIM, Select::All).await);
 
     lab.claim(node, json!({})).await.ready().await;
 
+    assert!(!claims.ever(|claim| claim.node() == node && claim.is("Stalled")).await, "it called for a person");
     let survivor = &lab.until_serving("web", 1).await[0];
     assert!(survivor.node() != node && !is_released(survivor), "{survivor:?}");
     assert_eq!((pods.fewest().await, endpoints.fewest().await), (1, 1));
@@ -194,4 +195,35 @@ async fn an_evict_rule_and_budgets_only_do_without_handover() {
 
         assert!(!lab.pods("web").await.iter().any(Object::is_serving));
     }
+}
+
+#[tokio::test]
+async fn a_handover_that_an_admission_policy_refuses_is_quoted_and_the_pod_serves_on() {
+    let (lab, node) = one_replica().await;
+    let pod = lab.pods("web").await.remove(0);
+    let group = "admissionregistration.k8s.io/v1";
+    let binding = Kind(group, "ValidatingAdmissionPolicyBinding");
+    let policy = json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.name}},
+            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}],
+        },
+        "validations": [{"expression": "object.metadata.labels == oldObject.metadata.labels", "message": "labels are frozen"}],
+    });
+    let bound = json!({"policyName": lab.name, "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), (binding.1, bound)] {
+        lab.create(json!({"apiVersion": group, "kind": kind, "metadata": {"name": lab.name}, "spec": spec})).await;
+    }
+    let (dry_run, relabel) =
+        (format!("{}/{}?dryRun=All", lab.collection(POD), pod.name()), json!({"metadata": {"labels": {"a": "b"}}}));
+    eventually("the policy applies", async || lab.call("PATCH", &dry_run, &relabel).await.err()).await;
+    let web = lab.watch_ready("web").await;
+
+    let claim = lab.claim(&node, json!({})).await;
+
+    let quoted = |blocker: &Blocker| blocker.message.contains("labels are frozen");
+    claim.until("the refusal is quoted", |claim| claim.blockers().iter().any(quoted)).await;
+    lab.delete(binding, &lab.name).await;
+    claim.ready().await;
+    assert_eq!(web.fewest().await, 1);
 }

@@ -61,7 +61,7 @@ impl Controller {
         };
         let mut ledger = self.ledger.lock();
         let binding_late = self.may_be_binding_late(name, &world, now);
-        let mut rechecks = vec![binding_late.then(|| now + SOON)];
+        let mut rechecks = vec![binding_late.then(|| now + SOON), ledger.settle_doubts(now)];
 
         let mut undo = Plan::default();
         if standings.iter().all(|standing| standing.draining_since().is_none()) {
@@ -104,9 +104,8 @@ impl Controller {
             if self.jobs_in_flight.load(Ordering::Relaxed) >= JOBS_AT_ONCE {
                 return Some(now + SOON);
             }
-            self.jobs_in_flight.fetch_add(1, Ordering::Relaxed);
             ledger.begin(decision, action, now);
-            _ = self.jobs.unbounded_send((decision.pod.clone(), action.clone()));
+            self.send(decision.pod.clone(), action.clone());
         }
         plan.recheck_at
     }
@@ -151,7 +150,7 @@ impl Controller {
     }
 }
 
-fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option<&LiveRead>, now: Timestamp) -> Facts {
+pub fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option<&LiveRead>, now: Timestamp) -> Facts {
     let (options, since) = (&standing.options, standing.draining_since());
     let planned =
         standing.node.as_deref().filter(|_| matches!(standing.state, State::Planned | State::Admitted(_))).map(
