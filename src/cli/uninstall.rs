@@ -7,14 +7,14 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
-    Api, Client,
-    api::{DeleteParams, ListParams},
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams, Patch},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::confirm::confirm;
 use crate::{
-    api::marks::{CLAIM_FINALIZER, MACHINE_FINALIZER, TEMPLATE_HASH},
+    api::marks::{CLAIM_FINALIZER, MACHINE_FINALIZER, ROLLED, TEMPLATE_HASH},
     cluster::{
         self, Cluster,
         connection::Target,
@@ -51,6 +51,8 @@ enum Leftover {
     Claim(Claim),
     Pod(Box<Pod>, Value),
     Node(Node),
+    /// A node on which `drydock roll` has noted its progress.
+    Rolled(String),
 }
 
 pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
@@ -93,22 +95,29 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
 /// The stages that are not empty.
 async fn find(client: &Client) -> kube::Result<Vec<Vec<Leftover>>> {
     let (all, unhashed) = (ListParams::default(), ListParams::default().labels(&format!("!{TEMPLATE_HASH}")));
-    let (machines, claims, pods, nodes) = tokio::try_join!(
+    let node_api = Api::<Wire<Node>>::all(client.clone());
+    let (machines, claims, pods, nodes, annotated) = tokio::try_join!(
         if_installed::<Machine>(client),
         if_installed::<Claim>(client),
         cluster::list::<Pod>(client, "", &unhashed),
         cluster::list::<Node>(client, "", &all),
+        node_api.list_metadata(&all),
     )?;
     let is_ours =
         |claim: &Claim| claim.meta.deleted.is_none() || claim.finalizers.iter().any(|name| name == CLAIM_FINALIZER);
     let is_marked = |node: &Node| node_marks::is_marked(node) || shutdown_marks::let_go(node, true).is_some();
-    let stages: [Vec<_>; 4] = [
+    let stages: [Vec<_>; 5] = [
         machines.into_iter().filter(Machine::is_held).map(Leftover::Machine).collect(),
         claims.into_iter().filter(is_ours).map(Leftover::Claim).collect(),
         pods.into_iter()
             .filter_map(|pod| handover::restore(&pod).map(|patch| Leftover::Pod(pod.into(), patch)))
             .collect(),
         nodes.into_iter().filter(is_marked).map(Leftover::Node).collect(),
+        annotated
+            .iter()
+            .filter(|node| node.annotations().contains_key(ROLLED))
+            .map(|node| Leftover::Rolled(node.name_any()))
+            .collect(),
     ];
     Ok(stages.into_iter().filter(|stage| !stage.is_empty()).collect())
 }
@@ -163,6 +172,7 @@ impl Leftover {
             Self::Node(node) if node.cordoned_by_us => {
                 format!("Node {}: uncordon it and remove drydock's marks", node.meta)
             }
+            Self::Rolled(node) => format!("Node {node}: remove the record of a roll"),
             Self::Node(node) => format!("Node {}: remove drydock's marks", node.meta),
         }
     }
@@ -177,6 +187,10 @@ impl Leftover {
                 delete_claim(&cluster.client, meta).await
             }
             Self::Pod(pod, restore) => cluster.patch::<Pod>(&pod.meta, restore.clone()).await.map(drop),
+            Self::Rolled(node) => {
+                let patch = Patch::Merge(json!({"metadata": {"annotations": {ROLLED: null}}}));
+                Api::<Wire<Node>>::all(cluster.client.clone()).patch(node, &Default::default(), &patch).await.map(drop)
+            }
             Self::Node(node) => {
                 let now = Timestamp::now();
                 // What a shutdown kept in place comes off in the next pass.

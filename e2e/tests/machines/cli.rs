@@ -59,16 +59,14 @@ async fn at_a_terminal_only_the_nodes_name_confirms() {
 keyboard, terminal = pty.openpty()
 os.write(keyboard, sys.argv[1].encode() + b'\\n')
 sys.exit(subprocess.call(sys.argv[2:], stdin=terminal))";
-    on_each(&[Cloud::Ec2], async |rig| {
-        let drydock = drydock_e2e::programs::drydock().to_str().unwrap();
-        let typing = async |answer: &str| {
-            let args = ["-c", TYPIST, answer, drydock, "retire", &rig.node, "--timeout", "1s"];
-            rig.spawn(rig.command("python3".as_ref(), user::CLI, &args)).wait().await
-        };
-        assert_contains!(typing("yes").await.stderr, "not confirmed");
-        assert!(rig.find(MACHINE, &rig.node).await.is_none());
-        assert_contains!(typing(&rig.node).await.stdout, "Deleted Machine");
-        rig.asked(1).await;
-    })
-    .await;
+    let rig = Rig::new(lab().await, Cloud::Ec2).await;
+    let drydock = drydock_e2e::programs::drydock().to_str().unwrap();
+    let typing = async |answer: &str| {
+        let args = ["-c", TYPIST, answer, drydock, "retire", &rig.node, "--timeout", "1s"];
+        rig.spawn(rig.command("python3".as_ref(), user::CLI, &args)).wait().await
+    };
+    assert_contains!(typing("yes").await.stderr, "not confirmed");
+    assert!(rig.find(MACHINE, &rig.node).await.is_none());
+    assert_contains!(typing(&rig.node).await.stdout, "Deleted Machine");
+    rig.asked(1).await;
 }

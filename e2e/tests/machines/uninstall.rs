@@ -62,6 +62,7 @@ async fn uninstall_undoes_drydocks_marks_and_nobody_elses() {
     let [draining, planned, theirs, _spare] = lab.nodes().await;
     let web = lab.deployment("web").on(&[&draining]).starts_in(FOREVER).create_one().await;
     lab.cordon(&theirs).await;
+    lab.patch(NODE, &theirs, json!({"metadata": {"annotations": {"drydock.dev/rolled": "kernel"}}})).await;
     let claim = lab.claim(&theirs, json!({})).await;
     claim.ready().await;
     lab.claim(&draining, json!({"drain": {"loadBalancerDelay": "1ms"}}))
