@@ -5,6 +5,7 @@
 pub mod admission;
 pub mod api;
 pub mod cli;
+pub mod cloud;
 pub mod cluster;
 pub mod controller;
 pub mod drain;

@@ -40,6 +40,10 @@ pub struct Metrics {
     pub evictions: By<Counter>,
     pub eviction_seconds: Histogram,
     pub handovers: By<Counter>,
+    pub machines: By<Gauge>,
+    pub stalled_machines: By<Gauge>,
+    pub machine_steps: By<Counter>,
+    pub cloud_errors: By<Counter>,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
@@ -57,6 +61,10 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         evictions: by(r, "evictions", "outcome", "Evictions and deletions of pods"),
         eviction_seconds: plain(r, "eviction_duration_seconds", "Time to answer an eviction", buckets(0.005, 13)),
         handovers: by(r, "handovers", "step", "Pods released from their ReplicaSet, and restored to it"),
+        machines: by(r, "machines", "phase", "Machines"),
+        stalled_machines: by(r, "stalled_machines", "phase", "Machines that are Stalled"),
+        machine_steps: by(r, "machine_steps", "step", "Steps that Machines took, by the reason of their Event"),
+        cloud_errors: by(r, "cloud_errors", "provider", "Calls to a provider that failed"),
         registry,
     }
 });

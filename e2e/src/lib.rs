@@ -21,6 +21,7 @@
 pub mod api;
 pub mod audit;
 pub mod claim;
+pub mod clouds;
 pub mod cluster;
 pub mod control_plane;
 pub mod history;

@@ -3,6 +3,7 @@
 pub mod condition;
 mod drain;
 mod duration;
+mod machine;
 mod maintenance;
 pub mod marks;
 mod policy;
@@ -13,6 +14,7 @@ mod generated;
 
 pub use drain::*;
 pub use duration::GoDuration;
+pub use machine::*;
 pub use maintenance::*;
 pub use policy::*;
 pub use selector::*;
@@ -21,7 +23,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![NodeMaintenance::crd(), MaintenancePolicy::crd()]
+    vec![NodeMaintenance::crd(), MaintenancePolicy::crd(), Machine::crd()]
 }
 
 /// One YAML document, with its leading separator.

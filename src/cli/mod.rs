@@ -1,11 +1,14 @@
 //! The command line. Exit codes: 0 done, or nothing blocks; 1 blocked, timed out or failed; 2 wrong usage.
 
+mod confirm;
 mod logs;
 mod nodes;
 mod plan;
+mod retire;
 mod run;
 mod serve;
 mod snapshot;
+mod uninstall;
 
 use std::{io::Write, process::ExitCode};
 
@@ -27,6 +30,10 @@ pub struct Cli {
 enum Command {
     /// Show what a drain would move, leave, take down or be blocked by. Changes nothing and needs no operator
     Plan(plan::Args),
+    /// Drain a node, shut its instance down, and delete the Node once the instance is proven off
+    Retire(retire::Args),
+    /// Undo every cordon, taint, handover and finalizer of drydock's. Stop the operator first
+    Uninstall(uninstall::Args),
     /// Run the operator
     Run(run::Args),
     /// Print the CustomResourceDefinitions
@@ -67,6 +74,8 @@ impl Cli {
     async fn execute(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Plan(args) => plan::execute(args, &self.target).await,
+            Command::Retire(args) => retire::execute(args, &self.target).await,
+            Command::Uninstall(args) => uninstall::execute(args, &self.target).await,
             Command::Run(args) => run::execute(args, &self.target).await,
             Command::Crds => {
                 for crd in api::crds() {

@@ -25,6 +25,9 @@ pub struct Args {
     #[arg(long, value_name = "BOOL", env = "DRYDOCK_LEADER_ELECT", action = ArgAction::Set, default_value_t = true,
         num_args = 0..=1, default_missing_value = "true")]
     leader_elect: bool,
+    /// The providers that Machines may use. No other is ever contacted [default: none]
+    #[arg(long, value_name = "LIST", env = "DRYDOCK_PROVIDERS", value_delimiter = ',')]
+    providers: Vec<crate::cloud::Provider>,
     #[command(flatten)]
     logs: logs::Args,
 }
@@ -44,11 +47,12 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         tokio::spawn(axum::serve(listener, serve::routes(cluster.cache.clone())).into_future());
     }
     let namespace = args.namespace.as_deref().unwrap_or(cluster.client.default_namespace());
+    let machines = controller::machine::Settings { providers: args.providers, namespace: namespace.into() };
     let mut election = args.leader_elect.then(|| Election::new(cluster.client.clone(), namespace, identity()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let outcome = tokio::select! {
         refusal = cluster.cache.run(&cluster.client) => Err(refusal),
-        outcome = act_while_leading(&cluster, election.as_mut()) => outcome,
+        outcome = act_while_leading(&cluster, election.as_mut(), &machines) => outcome,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
@@ -58,7 +62,11 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-async fn act_while_leading(cluster: &Cluster, mut election: Option<&mut Election>) -> anyhow::Result<()> {
+async fn act_while_leading(
+    cluster: &Cluster,
+    mut election: Option<&mut Election>,
+    machines: &controller::machine::Settings,
+) -> anyhow::Result<()> {
     loop {
         // A replica with cold caches would hold the Lease and do nothing.
         cluster.cache.until_fresh().await;
@@ -77,7 +85,7 @@ async fn act_while_leading(cluster: &Cluster, mut election: Option<&mut Election
         tokio::select! {
             biased;
             () = lost => tracing::warn!("could not renew the leader Lease: standing by"),
-            () = controller::run(cluster) => {}
+            () = controller::run(cluster, machines) => {}
         }
         METRICS.leader.set(0);
     }

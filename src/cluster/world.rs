@@ -52,6 +52,7 @@ macro_rules! world {
 world! {
     claims: Claim,
     policies: Policy,
+    machines: Machine,
     nodes: Node,
     namespaces: Namespace,
     pods: Pod,

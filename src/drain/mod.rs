@@ -21,6 +21,7 @@ mod pacing;
 mod plan;
 pub mod preview;
 mod route;
+pub mod shutdown_marks;
 mod workload;
 
 #[cfg(test)]

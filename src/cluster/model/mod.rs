@@ -1,6 +1,7 @@
 //! Slim forms of the objects that drydock reads: only the fields that a decision needs.
 
 mod custom;
+mod machine;
 mod meta;
 mod node;
 mod placement;
@@ -10,6 +11,7 @@ mod storage;
 mod workload;
 
 pub use custom::*;
+pub use machine::*;
 pub use meta::*;
 pub use node::*;
 pub use placement::*;

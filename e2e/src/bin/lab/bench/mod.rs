@@ -10,6 +10,7 @@ mod mixed;
 mod plan;
 mod preserve_cost;
 mod report;
+mod retire;
 mod second_node;
 mod stage;
 mod waiting;
@@ -30,6 +31,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("handovers", |runs| handovers::run(runs).boxed_local()),
     ("preserve-cost", |runs| preserve_cost::run(runs).boxed_local()),
     ("plan", |runs| plan::run(runs).boxed_local()),
+    ("retire", |runs| retire::run(runs).boxed_local()),
 ];
 
 #[derive(clap::Args)]
