@@ -124,6 +124,7 @@ spec:
                           description: "The namespaces that the rule covers. Left out: all."
                           items:
                             type: string
+                          minItems: 1
                           type: array
                         order:
                           description: "Pods of a lower order are gone before those of a higher order start to leave. Default: 0."

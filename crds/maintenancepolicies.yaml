@@ -123,6 +123,7 @@ spec:
                           description: "The namespaces that the rule covers. Left out: all."
                           items:
                             type: string
+                          minItems: 1
                           type: array
                         order:
                           description: "Pods of a lower order are gone before those of a higher order start to leave. Default: 0."
@@ -280,6 +281,7 @@ spec:
                         - Sat
                         - Sun
                         type: string
+                      minItems: 1
                       type: array
                     end:
                       description: When it closes, as "HH:MM". If that is not after start, it is on the next day.

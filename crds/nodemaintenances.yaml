@@ -128,6 +128,7 @@ spec:
                           description: "The namespaces that the rule covers. Left out: all."
                           items:
                             type: string
+                          minItems: 1
                           type: array
                         order:
                           description: "Pods of a lower order are gone before those of a higher order start to leave. Default: 0."
@@ -230,9 +231,11 @@ spec:
                   kubeletVersion:
                     description: The node reports this kubelet version, such as v1.34.3, and is Ready.
                     maxLength: 128
-                    minLength: 1
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a version such as v1.34.3
+                      rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+].+)?$')
                   rebooted:
                     default: false
                     description: >-

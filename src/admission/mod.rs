@@ -89,11 +89,9 @@ pub fn admit(world: &World, earlier: &Verdicts, now: Timestamp) -> Admission {
             _ => None,
         };
         let held = unrecorded.or(claim.grant());
-        if let Some(grant) = held {
-            fleet.take(node, grant);
-        }
         let asks_for_more = claim.spec.stage > held.map_or(Stage::Planned, |grant| grant.stage);
         if let Some(grant) = unrecorded {
+            fleet.take(node, grant);
             verdicts.insert(claim.meta.uid.clone(), Verdict::Admitted(grant.clone()));
         } else if asks_for_more && claim.meta.deleted.is_none() && claim.invalid.is_none() {
             waiting.push((claim, node));
@@ -127,6 +125,12 @@ pub fn admit(world: &World, earlier: &Verdicts, now: Timestamp) -> Admission {
     }
 }
 
+/// For each of these nodes alone, what would hold a new claim to drain it.
+pub fn forecast<'a>(world: &'a World, nodes: &'a [Node], now: Timestamp) -> Vec<Option<Hold>> {
+    let fleet = Fleet::new(world, now);
+    nodes.iter().map(|node| fleet.objection(&Claim::default(), node)).collect()
+}
+
 struct Fleet<'a> {
     world: &'a World,
     pools: Vec<Pool<'a>>,
@@ -147,12 +151,15 @@ impl<'a> Fleet<'a> {
         let nodes = || world.nodes.iter().map(|node| &**node);
         let policies = world.policies.iter().map(|policy| Some(&**policy)).chain([None]);
         let pools = policies.map(|policy| Pool::new(policy, nodes().filter(|node| covers(policy, node, world)), now));
-        Self {
+        let mut fleet = Self {
             world,
             pools: pools.collect(),
             control_plane: nodes().filter(|node| node.is_control_plane()).collect(),
             out: HashMap::new(),
-        }
+        };
+        let stored = world.claims.iter().filter_map(|claim| Some((world.node_of(claim)?, claim.grant()?)));
+        stored.for_each(|(node, grant)| fleet.take(node, grant));
+        fleet
     }
 
     fn pools_of_mut(&mut self, node: &'a Node) -> impl Iterator<Item = &mut Pool<'a>> {

@@ -71,6 +71,7 @@ pub enum OnTimeout {
 pub struct DrainRule {
     /// The namespaces that the rule covers. Left out: all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
     pub namespaces: Vec<String>,
     /// The pods that the rule covers. Left out: all.
     #[serde(skip_serializing_if = "Option::is_none")]

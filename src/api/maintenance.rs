@@ -61,7 +61,7 @@ pub enum Stage {
     Drain,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReturnWhen {
     /// The node's bootID has changed since the claim was first Ready, and the node is Ready.
@@ -69,7 +69,8 @@ pub struct ReturnWhen {
     pub rebooted: bool,
     /// The node reports this kubelet version, such as v1.34.3, and is Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 128))]
+    #[schemars(length(max = 128))]
+    #[x_kube(validation = Rule::new("self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+].+)?$')").message("must be a version such as v1.34.3"))]
     pub kubelet_version: Option<String>,
 }
 

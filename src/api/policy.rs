@@ -69,6 +69,7 @@ fn count_or_percentage(_: &mut SchemaGenerator) -> Schema {
 pub struct Window {
     /// The days on which the window opens. Left out: every day.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
     pub days: Vec<Day>,
     /// When it opens, as "HH:MM".
     #[schemars(length(max = 5))]

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Format, nodes::Nodes, print_json, snapshot};
 use crate::{
+    admission::{self, Hold},
     api::{Availability, Consent, DrainSpec},
     cluster::{connection::Target, error, model::Node},
     drain::{
@@ -53,6 +54,9 @@ pub struct Report {
 #[derive(Debug, Serialize)]
 struct NodeReport {
     node: String,
+    /// Why a claim would wait to be admitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queued: Option<String>,
     pods: Vec<Forecast>,
 }
 
@@ -70,13 +74,13 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
 impl Report {
     pub async fn make(client: &Client, nodes: &[Node], drain: &DrainSpec) -> anyhow::Result<Self> {
         let (world, now) = (snapshot::read(client, nodes).await.map_err(error::explained)?, Timestamp::now());
-        let report = |node: &Node| {
+        let report = |(node, hold): (&Node, Option<Hold>)| {
             let plan = preview::plan(node, &Options::resolve(Some(drain), node, &world), &world, now);
             let mut pods: Vec<_> = plan.decisions.iter().map(|decision| Forecast::of(decision, &world)).collect();
             pods.sort_by_key(|pod| pod.outcome);
-            NodeReport { node: node.meta.to_string(), pods }
+            NodeReport { node: node.meta.to_string(), queued: hold.map(|hold| hold.message), pods }
         };
-        let nodes: Vec<_> = nodes.iter().map(report).collect();
+        let nodes: Vec<_> = nodes.iter().zip(admission::forecast(&world, nodes, now)).map(report).collect();
         let blocked = nodes.iter().flat_map(|node| &node.pods).any(|pod| pod.blocker.is_some());
         Ok(Self { nodes, blocked, caveats: &CAVEATS })
     }
@@ -109,6 +113,9 @@ impl NodeReport {
             style(format!("{blocking} in the way")).red()
         };
         writeln!(out, "{}: {}, {verdict}", style(&self.node).bold(), count(self.pods.len(), "pod"))?;
+        if let Some(why) = &self.queued {
+            writeln!(out, "  {} {}", style("It would be queued first:").yellow(), printable(why))?;
+        }
         let width = self.pods.iter().map(|pod| pod.pod.len()).max().unwrap_or_default();
         for group in self.pods.chunk_by(|a, b| a.outcome == b.outcome) {
             let (heading, color) = heading(group[0].outcome);

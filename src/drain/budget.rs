@@ -38,25 +38,34 @@ pub fn closed(
         counts.expected_pods,
         counts.desired_healthy
     );
-    let never_opens = match workload {
-        Some(workload) => spare_at_full_health(budget, workload).is_some_and(|spare| spare <= 0),
-        None => counts.expected_pods <= counts.desired_healthy,
+    let spare = match workload {
+        Some(workload) => spare_at_full_health(budget, workload),
+        None => Some(counts.expected_pods.cast_signed() - counts.desired_healthy.cast_signed()),
     };
     let (message, needs_action) = if !budget.current {
         (format!("{} has changed. Waiting for the controller manager to count it.", budget.title()), false)
     } else if counts.expected_pods == 0 {
-        (format!("{opening} Kubernetes cannot count its pods: see `kubectl describe pdb`."), true)
+        (
+            format!(
+                "{} allows no disruption, as Kubernetes cannot count its pods. Give it minAvailable or maxUnavailable, or see `kubectl describe pdb`.",
+                budget.title()
+            ),
+            true,
+        )
     } else if counts.disrupted_pods.contains_key(&*pod.meta.name) {
         (format!("{opening} An eviction of this pod was cut off. Kubernetes frees the budget within 2 minutes."), false)
-    } else if pod.handover.is_some() && pod.ready {
+    } else if pod.handover.is_some() && pod.ready && spare >= Some(0) {
         (format!("{opening} Waiting for it to count the replacement."), false)
     } else if !pod.ready {
         let broken = counts.current_healthy == 0;
         let state =
             if broken { "The workload is broken: none of its pods is Ready." } else { "This pod is not Ready." };
         (format!("{opening} {state} Fix it, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget."), broken)
-    } else if never_opens {
-        let why = no_handover().map(|why| format!(" A handover can't open it: {why}.")).unwrap_or_default();
+    } else if spare <= Some(0) {
+        let why = no_handover()
+            .filter(|_| spare == Some(0))
+            .map(|why| format!(" A handover can't open it: {why}."))
+            .unwrap_or_default();
         (format!("{opening} It allows none even at full health: add a replica or relax the budget.{why}"), true)
     } else if let Some(shortfall) = workload.map(|workload| workload.shortfall(&opening)) {
         (shortfall.message, shortfall.needs_action)

@@ -4,20 +4,22 @@
 //! and budgets still select it. The Deployment becomes its owner, so that nothing else adopts it and it goes when the
 //! Deployment does.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{
-    fit,
+    Ledger, fit,
     workload::{Workload, replica_set},
 };
 use crate::{
     api::{
-        Selector,
+        Blocker, Selector,
         marks::{HANDOVER, TEMPLATE_HASH},
     },
     cluster::{
         World,
-        model::{Handover, Node, Owner, Pod},
+        model::{Handover, Node, Owner, Pod, ReplicaSet},
     },
 };
 
@@ -88,6 +90,19 @@ pub(super) fn is_wanted(pod: &Pod, world: &World) -> bool {
             set.controller.as_ref().and_then(|owner| world.deployments.get(&pod.meta.namespace, &owner.name));
         set.replicas > 0 && set.meta.deleted.is_none() && deployment.is_some_and(|found| found.meta.deleted.is_none())
     })
+}
+
+/// A Deployment does not count a released pod, so a rollout may scale its ReplicaSet to zero while it is all that
+/// serves. Giving it back would then delete it.
+pub(super) fn still_needed(pod: &Pod, world: &World, ledger: &Ledger) -> Option<Blocker> {
+    let workload = Workload::of(pod, pod.maker().filter(|_| pod.ready && !is_wanted(pod, world))?, world, |_| 0);
+    let deployment = workload.deployment.filter(|deployment| deployment.meta.deleted.is_none())?;
+    let kept = |set: &Arc<ReplicaSet>| {
+        let pods = world.pods.by(&set.meta.uid).iter();
+        pods.filter(|other| other.is_serving() && !ledger.may_be_going(other)).count().min(set.replicas)
+    };
+    (world.replica_sets.by(&deployment.meta.uid).iter().map(kept).sum::<usize>() < deployment.replicas)
+        .then(|| workload.shortfall("it keeps serving until its Deployment's rollout has enough Ready pods."))
 }
 
 /// The merge patch that releases a pod from its ReplicaSet.

@@ -67,15 +67,32 @@ impl Plan {
         self.decisions.iter().filter_map(|decision| decision.blocker.as_ref()).chain(&self.attached_volumes)
     }
 
-    /// For a node that no claim drains: give back every pod that a handover released.
-    pub fn undo(node: &str, world: &World, ledger: &Ledger, now: Timestamp) -> Self {
+    /// Gives back each released pod on the node that none of the plans of its drains is going to remove.
+    pub fn undo(node: &str, drains: &[&Plan], world: &World, ledger: &Ledger, now: Timestamp) -> Self {
         let mut alarm = Alarm { now, next: None };
+        let is_taken = |pod: &Pod| {
+            let mut decisions = drains.iter().flat_map(|plan| &plan.decisions);
+            decisions.any(|decision| decision.pod.meta.uid == pod.meta.uid && removes(pod, &decision.route, world))
+        };
         let released = world.pods.by(node).iter().filter(|pod| pod.handover.is_some() && pod.is_active());
-        let decisions = released.map(|pod| {
-            let (action, blocker) = paced(pod, handover::restore(pod).map(Action::Restore), ledger, &mut alarm);
+        let decisions = released.filter(|pod| !is_taken(pod)).map(|pod| {
+            let (action, blocker) = match handover::still_needed(pod, world, ledger) {
+                Some(blocker) => (None, Some(blocker)),
+                None => paced(pod, handover::restore(pod).map(Action::Restore), ledger, &mut alarm),
+            };
             decision(pod, Route::Handover, action, blocker)
         });
         Self { decisions: decisions.collect(), recheck_at: alarm.next, ..Default::default() }
+    }
+}
+
+/// Whether the route ends with drydock's removing the pod. A released pod that its ReplicaSet no longer wants is
+/// given back instead, for the ReplicaSet to remove.
+fn removes(pod: &Pod, route: &Route, world: &World) -> bool {
+    match route {
+        Route::Delete => true,
+        Route::Evict(..) | Route::Handover => pod.handover.is_none() || handover::is_wanted(pod, world),
+        Route::Stay(_) | Route::Leaving | Route::Wait(_) | Route::Refuse(_) => false,
     }
 }
 
@@ -110,7 +127,7 @@ impl Drain<'_> {
         let mut workloads = HashMap::new();
         for pod in pods.iter().filter(|pod| pod.is_active() && !pod.is_made_by("DaemonSet")) {
             if let Some(maker) = pod.maker() {
-                let find = || Workload::of(maker, &pod.meta.namespace, self.world, |owner| self.ledger.peak(owner));
+                let find = || Workload::of(pod, maker, self.world, |owner| self.ledger.peak(owner));
                 workloads.entry(&maker.uid).or_insert_with(find);
             }
         }
@@ -163,7 +180,7 @@ impl Drain<'_> {
         let subject = Subject { pod, workload, budgets: &budgets, circumstances: &circumstances, arrived_late };
 
         let (mut action, blocker) = self.step(&subject, &route, pass);
-        action.take_if(|action| !its_turn && !matches!(action, Action::Restore(_)));
+        action.take_if(|_| !its_turn);
         if action.as_ref().is_some_and(Action::removes_pod) {
             pass.taken_pods.insert(pod.meta.uid.clone());
             pass.taken_lanes.extend(budgets.iter().filter(|_| pod.ready).map(|budget| budget.meta.uid.clone()));
@@ -174,14 +191,7 @@ impl Drain<'_> {
 
     fn step(&self, subject: &Subject, route: &Route, pass: &mut Pass) -> Step {
         let pod = subject.pod;
-        let moves = matches!(route, Route::Delete | Route::Evict(..) | Route::Handover);
-        if pod.handover.is_some()
-            && pod.is_active()
-            && !(moves && handover::is_wanted(pod, self.world))
-            && *route != Route::Leaving
-        {
-            return paced(pod, handover::restore(pod).map(Action::Restore), self.ledger, &mut pass.alarm);
-        }
+        let moves = removes(pod, route, self.world);
         if let Some(blocker) = self.keeps_returning(subject, &mut pass.alarm).filter(|_| moves) {
             return (None, Some(blocker));
         }
@@ -189,6 +199,7 @@ impl Drain<'_> {
             (Route::Stay(_), _) => (None, None),
             (Route::Leaving, _) => (None, self.lingering(pod, &mut pass.alarm)),
             (Route::Wait(blocker) | Route::Refuse(blocker), _) => (None, Some(blocker.clone())),
+            _ if !moves => (None, None),
             (Route::Delete, _) => {
                 let delete = Action::Delete { grace: self.options.grace_period_seconds };
                 paced(pod, Some(delete), self.ledger, &mut pass.alarm)

@@ -28,7 +28,7 @@ pub fn plan(node: &Node, options: &Options, world: &World, now: Timestamp) -> Pl
 }
 
 fn workload<'a>(pod: &'a Pod, world: &'a World) -> Option<Workload<'a>> {
-    Some(Workload::of(pod.maker()?, &pod.meta.namespace, world, |_| 0))
+    Some(Workload::of(pod, pod.maker()?, world, |_| 0))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

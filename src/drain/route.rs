@@ -124,7 +124,10 @@ impl Drain<'_> {
         let budgets: Vec<_> = self.world.budgets_of(pod).collect();
         let wants_handover = match budgets[..] {
             [] => workload.replicas == 1,
-            [only] => workload.replicas == 1 || budget::spare_at_full_health(only, workload) == Some(0),
+            [only] => match budget::spare_at_full_health(only, workload) {
+                Some(..0) => false,
+                spare => workload.replicas == 1 || spare == Some(0),
+            },
             // No eviction could follow.
             _ => false,
         };
@@ -149,7 +152,8 @@ impl Drain<'_> {
         // A rule that covers every pod says how pods leave, not that these ones may be lost.
         let named = rule.is_some_and(|rule| {
             matches!(rule.action, RuleAction::Evict | RuleAction::Delete)
-                && (rule.pod_selector.is_some() || !rule.namespaces.is_empty())
+                && (rule.pod_selector.as_ref().is_some_and(|selector| !selector.is_empty())
+                    || !rule.namespaces.is_empty())
         });
         let mut precious = pod.volumes.empty_dirs.iter().filter(|volume| !volume.expendable).peekable();
         let (reason, message) = if pod.maker().is_none() && self.options.unmanaged_pods == Consent::Block && !named {

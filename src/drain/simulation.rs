@@ -137,14 +137,14 @@ impl Model {
         let (world, now) = (&self.cache, at(self.second));
         let node = world.nodes.named(name).unwrap();
         self.ledger.settle_doubts(now);
-        let plan = if self.claimed.contains(&name) {
-            let options = &Options::resolve(None, node, world);
-            Drain { world, node, options, ledger: &self.ledger, started: at(0), forced: false, now }.plan()
-        } else {
+        let (options, ledger) = (&Options::resolve(None, node, world), &self.ledger);
+        let drain = Drain { world, node, options, ledger, started: at(0), forced: false, now };
+        let plan = self.claimed.contains(&name).then(|| drain.plan());
+        let undo = Plan::undo(name, &Vec::from_iter(&plan), world, ledger, now);
+        if plan.is_none() {
             self.ledger.forget_node(&node.meta.name);
-            Plan::undo(name, world, &self.ledger, now)
-        };
-        for decision in &plan.decisions {
+        }
+        for decision in plan.iter().chain([&undo]).flat_map(|plan| &plan.decisions) {
             if let Some(action) = &decision.action {
                 self.ledger.begin(decision, action, now);
                 self.requests.push((decision.pod.clone(), action.clone()));

@@ -38,16 +38,8 @@ impl Case {
         Drain { world, node, options, ledger, started: at(0), forced: self.forced, now: at(self.second) }.plan()
     }
 
-    /// For each pod: its action, its blocker, both, "Stay", or "-".
     fn on(&self, node: &str) -> String {
-        let word = |value: String| value.split(|c: char| !c.is_alphabetic()).next().unwrap().to_string();
-        let describe = |decision: &Decision| {
-            let action = decision.action.iter().map(|action| word(format!("{action:?}")));
-            let parts: Vec<_> =
-                action.chain(decision.blocker.iter().map(|blocker| format!("{:?}", blocker.reason))).collect();
-            if parts.is_empty() { if decision.has_to_leave() { "-" } else { "Stay" }.into() } else { parts.join("+") }
-        };
-        self.plan(node).decisions.iter().map(describe).collect::<Vec<_>>().join(" ")
+        describe(&self.plan(node))
     }
 
     #[track_caller]
@@ -78,6 +70,18 @@ impl Case {
         self.second += seconds;
         self
     }
+}
+
+/// For each pod: its action, its blocker, both, "Stay", or "-".
+fn describe(plan: &Plan) -> String {
+    let word = |value: String| value.split(|c: char| !c.is_alphabetic()).next().unwrap().to_string();
+    let describe = |decision: &Decision| {
+        let action = decision.action.iter().map(|action| word(format!("{action:?}")));
+        let parts: Vec<_> =
+            action.chain(decision.blocker.iter().map(|blocker| format!("{:?}", blocker.reason))).collect();
+        if parts.is_empty() { if decision.has_to_leave() { "-" } else { "Stay" }.into() } else { parts.join("+") }
+    };
+    plan.decisions.iter().map(describe).collect::<Vec<_>>().join(" ")
 }
 
 fn plain() -> Value {
@@ -123,6 +127,7 @@ fn what_stays_and_what_needs_consent() {
         (plain(), rule("Evict"), "Evict"),
         (plain(), rule("Move"), "Unmanaged"),
         (plain(), json!({"rules": [{"action": "Delete"}]}), "Unmanaged"),
+        (plain(), json!({"rules": [{"podSelector": {}, "action": "Evict"}]}), "Unmanaged"),
         (plain(), rule("Skip"), "Stay"),
         (job(disk.clone()), rule("Delete"), "LocalData"),
         (job(disk.clone()), json!({"emptyDir": "Evict"}), "Evict"),
@@ -161,6 +166,8 @@ fn the_availability_table() {
         .is("Evict+DisruptionBudget");
     case(|w| w.deployment("web", &["a", "b"], plain()).budget("web", "web", [2, 2, 1], plain())).is("Evict");
     case(|w| w.stateful_set("db", &["a", "a", "b"], plain())).is("Evict WaitingForReplacement");
+    case(|w| w.deployment("web", &["a"], plain()).budget("web", "web", [1, 1, 2], plain()))
+        .is("Evict+DisruptionBudget");
     case(|w| w.stateful_set("db", &["a"], plain())).is("Evict");
     case(|w| w.deployment("web", &["a"; 5], plain()))
         .is("Evict Evict WaitingForReplacement WaitingForReplacement WaitingForReplacement");
@@ -257,10 +264,23 @@ fn a_released_pod_serves_until_its_replacement_is_ready_or_is_given_back() {
     let mut uncounted = handing_over(plain());
     uncounted.world.budget("web", "web", [1, 2, 1], plain());
     assert!(!uncounted.says("count the replacement").plan("a").blockers().any(|blocker| blocker.needs_action));
-    handing_over(plain()).with(rule("Skip")).is("Restore");
-    let mut scaled_down = handing_over(ready(false));
-    scaled_down.world.deployment("web", &[], plain());
-    scaled_down.is("Restore");
+
+    let undoing = |drain: &Case, plans: &[&Plan]| describe(&Plan::undo("a", plans, &drain.world, &drain.ledger, at(0)));
+    let mut drain = handing_over(ready(false));
+    let (moving, skipping) = (drain.plan("a"), handing_over(ready(false)).with(rule("Skip")).plan("a"));
+    assert_eq!([undoing(&drain, &[]), undoing(&drain, &[&skipping])], ["Restore", "Restore"]);
+    assert_eq!(undoing(&drain, &[&skipping, &moving]), "", "one claim must not undo another's handover");
+
+    // A rollout has scaled its ReplicaSet to zero.
+    drain.world.put::<ReplicaSet>(NAMESPACE, "web-rs", &[owned_by("Deployment", "web")]);
+    drain.world.put::<ReplicaSet>(NAMESPACE, "web-v2", &[owned_by("Deployment", "web"), spec(json!({"replicas": 1}))]);
+    assert_eq!(undoing(&drain, &[&drain.is("-").plan("a")]), "WaitingForReplacement");
+    let mut scaled_to_zero = Case { world: drain.world.clone(), ..handing_over(plain()) };
+    scaled_to_zero.world.deployment("web", &[], plain());
+    drain.world.pod("web-2", "b", &[owned_by("ReplicaSet", "web-v2")]);
+    for drain in [drain, scaled_to_zero] {
+        assert_eq!(undoing(&drain, &[&drain.plan("a")]), "Restore");
+    }
 }
 
 #[test]

@@ -24,9 +24,13 @@ pub struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     /// `peak` gives the most pods seen so far of an owner whose replica count drydock can't read.
-    pub fn of(maker: &'a Owner, namespace: &str, world: &'a World, peak: impl Fn(&str) -> usize) -> Self {
+    pub fn of(pod: &'a Pod, maker: &'a Owner, world: &'a World, peak: impl Fn(&str) -> usize) -> Self {
+        let namespace = &pod.meta.namespace;
         let replica_set = replica_set(maker, namespace, world);
-        let parent = replica_set.and_then(|set| set.controller.as_ref()).filter(|owner| &*owner.kind == "Deployment");
+        // A released pod names its Deployment itself, and may outlive its ReplicaSet.
+        let parent =
+            if pod.handover.is_some() { pod.controller() } else { replica_set.and_then(|set| set.controller.as_ref()) };
+        let parent = parent.filter(|owner| &*owner.kind == "Deployment");
         let deployment = parent.and_then(|owner| {
             world.deployments.get(namespace, &owner.name).filter(|found| found.meta.uid == owner.uid)
         });

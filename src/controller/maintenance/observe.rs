@@ -63,17 +63,9 @@ impl Controller {
         let binding_late = self.may_be_binding_late(name, &world, now);
         let mut rechecks = vec![binding_late.then(|| now + SOON), ledger.settle_doubts(now)];
 
-        let mut undo = Plan::default();
-        if standings.iter().all(|standing| standing.draining_since().is_none()) {
-            ledger.forget_node(name);
-            undo = Plan::undo(name, &world, &ledger, now);
-            rechecks.push(self.dispatch(&undo, &mut ledger, now));
-        }
-        let unsettled = !undo.decisions.is_empty() || world.pods.by(name).iter().any(|pod| ledger.in_flight(pod));
-
         let mut claims = Vec::new();
         for standing in standings {
-            let mut facts = Facts { binding_late, ..plan_for(standing, &world, &ledger, live, now) };
+            let facts = Facts { binding_late, ..plan_for(standing, &world, &ledger, live, now) };
             let active = facts.standing.draining_since().is_some() && facts.standing.is_cordoned();
             if let Some(plan) = &facts.plan {
                 self.follow(name, plan, active, &world, &ledger);
@@ -82,9 +74,21 @@ impl Controller {
                     rechecks.push(self.dispatch(plan, &mut ledger, now));
                 }
             }
-            facts.undo_blockers = undo.blockers().cloned().collect();
             claims.push(facts);
         }
+
+        let draining = claims.iter().filter(|facts| facts.standing.draining_since().is_some());
+        let drains: Vec<_> = draining.filter_map(|facts| facts.plan.as_ref()).collect();
+        let undo = Plan::undo(name, &drains, &world, &ledger, now);
+        if !undo.decisions.is_empty() {
+            self.follow(name, &undo, true, &world, &ledger);
+            rechecks.push(self.dispatch(&undo, &mut ledger, now));
+        }
+        if drains.is_empty() {
+            ledger.forget_node(name);
+        }
+        let unsettled = !undo.decisions.is_empty() || world.pods.by(name).iter().any(|pod| ledger.in_flight(pod));
+        claims.iter_mut().for_each(|facts| facts.undo_blockers = undo.blockers().cloned().collect());
         let recheck_at = rechecks.into_iter().flatten().min();
         View {
             node: world.nodes.named(name).cloned(),

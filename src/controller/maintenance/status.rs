@@ -23,7 +23,7 @@ pub struct Facts {
     pub proven: bool,
     /// The scheduler may be about to bind one more pod.
     pub binding_late: bool,
-    /// Released pods that can't be given back.
+    /// Released pods that can't be given back yet.
     pub undo_blockers: Vec<Blocker>,
     /// Why the node could not be written or read.
     pub failure: Option<String>,
@@ -187,7 +187,7 @@ impl Facts {
             State::Queued(_) | State::Undecided => Finding::no("Queued", "Waiting to be admitted."),
             State::Released => Finding::no(
                 "Released",
-                "The drain timed out and gave the node back. To try again, delete the claim and make another.",
+                "The drain timed out and let go of the node. To try again, delete the claim and make another.",
             ),
             State::Returning(awaited) => {
                 Finding::no("Returning", awaited.as_deref().unwrap_or("The claim is being deleted."))
@@ -268,7 +268,7 @@ impl Facts {
                 let last = claim.status.blockers.first().map(|blocker| format!(" {blocker}")).unwrap_or_default();
                 Finding::yes(
                     TIMED_OUT,
-                    said.map_or(format!("Not Ready after {timeout}, so the node was given back.{last}"), |said| {
+                    said.map_or(format!("Not Ready after {timeout}, so the claim let go of the node.{last}"), |said| {
                         said.message.clone()
                     }),
                 )
