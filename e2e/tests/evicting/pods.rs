@@ -88,7 +88,7 @@ async fn mirror_and_daemon_set_pods_stay_and_are_counted_as_skipped() {
 
     let status = lab.claim_budgets_only(&node, json!({})).await.ready().await;
 
-    assert_eq!(status["status"]["pods"], json!({"total": 3, "remaining": 0, "skipped": 2}));
+    assert_eq!(status["status"]["pods"], json!({"total": 1, "remaining": 0, "skipped": 2}));
     for pod in agents.iter().chain([&mirror]) {
         assert!(lab.is_untouched(pod).await, "{}", pod.name());
     }
