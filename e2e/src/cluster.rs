@@ -89,8 +89,7 @@ impl Cluster {
             true => Some(Placement::start(&api).await),
             false => None,
         };
-        api.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": crate::operator::NAMESPACE}}))
-            .await;
+        api.create_namespace(crate::operator::NAMESPACE).await;
         Self { kubelets: Kubelets::start(plane.api(user::KUBELET)), placement, plane }
     }
 }

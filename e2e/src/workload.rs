@@ -137,6 +137,8 @@ impl Workload<'_> {
         if self.script.state == State::Ready && [DEPLOYMENT.1, REPLICA_SET.1, STATEFUL_SET.1].contains(&self.kind.1) {
             api.until(self.kind, name, &what, |owner| owner["status"]["readyReplicas"] == count).await;
         }
+        let placed = |pod: &Object| self.nodes.is_empty() || self.nodes.iter().any(|node| node == pod.node());
+        assert!(pods.iter().all(placed), "{name} was not placed; was its namespace made by `create_namespace`?");
         pods.sort_by_key(|pod| (self.nodes.iter().position(|node| node == pod.node()), pod.name().to_owned()));
         pods
     }

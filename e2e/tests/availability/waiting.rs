@@ -89,7 +89,7 @@ async fn load_balancer_delay_takes_the_node_out_of_balancers_before_any_pod_leav
     let lab = Lab::shared().await;
     let [node, spare] = lab.nodes().await;
     let pods = lab.deployment("web").on(&[&node, &spare]).create().await;
-    let audit = lab.audit();
+    let (audit, asked) = (lab.audit(), jiff::Timestamp::now());
 
     let claim = lab.claim(&node, json!({"drain": {"loadBalancerDelay": "3s"}})).await;
 
@@ -97,8 +97,12 @@ async fn load_balancer_delay_takes_the_node_out_of_balancers_before_any_pod_leav
     assert!(lab.node(&node).await.label(EXCLUDED).is_some());
     let labelled =
         audit.until("the label is set", |it| it.resource == "nodes" && it.body.to_string().contains(EXCLUDED)).await;
-    let waited = audit.evicted(&pods[0]).await.received.duration_since(labelled.received);
-    assert!(waited.as_millis() >= 2900, "{waited:?}");
+    // The wait counts from the time that is sent with the label, however long that write then takes to arrive.
+    let since = &labelled.body["metadata"]["annotations"]["drydock.dev/excluded-from-balancers-at"];
+    let since: jiff::Timestamp = since.as_str().unwrap().parse().unwrap();
+    let evicted = audit.evicted(&pods[0]).await.received;
+    assert!(asked <= since && labelled.answered < evicted, "{asked} {labelled:?} {evicted}");
+    assert!(evicted.duration_since(since).as_secs() >= 3, "{since} {evicted}");
     claim.release().await;
     assert_eq!(lab.node(&node).await.label(EXCLUDED), None);
 }
