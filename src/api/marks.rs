@@ -12,6 +12,11 @@ pub const UPCOMING_TAINT: &str = "drydock.dev/maintenance";
 /// The reason on the Node conditions that drydock owns.
 pub const NODE_CONDITION_REASON: &str = "DrydockNodeMaintenance";
 
+/// Node annotation: when an unfinished `drydock roll` did this node, and which roll.
+pub const ROLLED: &str = "drydock.dev/rolled";
+/// Claim label: `drydock roll` is running its command for the node, or has.
+pub const ROLL_COMMAND: &str = "drydock.dev/roll-command";
+
 /// Pod annotation: what a handover changed, so that it can be put back.
 pub const HANDOVER: &str = "drydock.dev/handover";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";

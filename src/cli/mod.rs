@@ -1,15 +1,31 @@
 //! The command line. Exit codes: 0 done, or nothing blocks; 1 blocked, timed out or failed; 2 wrong usage.
 
+mod claims;
+mod drain;
+mod flags;
 mod logs;
 mod nodes;
+mod operator;
+mod outlook;
 mod plan;
+mod pod_selector;
+mod port;
+mod release;
+mod roll;
 mod run;
+mod screen;
 mod serve;
+mod session;
 mod snapshot;
+mod standalone;
+mod status;
+
+#[cfg(test)]
+mod manual;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::{api, cluster::connection::Target, text::printable};
 
@@ -27,10 +43,30 @@ pub struct Cli {
 enum Command {
     /// Show what a drain would move, leave, take down or be blocked by. Changes nothing and needs no operator
     Plan(plan::Args),
+    /// Take nodes out of service, and return when they may be rebooted. Takes kubectl drain's flags
+    Drain(drain::Args),
+    /// Show what is out of service and what holds it up. Exits 1 if a claim is Stalled
+    Status(status::Args),
+    /// Give nodes back
+    ///
+    /// Deletes the claim that `drain` made. Where there is none, it deletes a node's only claim if that is a roll's or
+    /// names no requestor.
+    Release(release::Args),
+    /// Drain each node, run a command for it and give it back, as many at once as the policy allows
+    ///
+    /// The first failure stops the roll and keeps that node out. Run again, it skips the nodes that are done.
+    Roll(roll::Args),
+    /// Show who holds a NodePort, or wait until it is free. Exits 1 if it is taken
+    Port(port::Args),
     /// Run the operator
     Run(run::Args),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Print a shell's completion script, as in: source <(drydock completions bash)
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
@@ -45,8 +81,21 @@ pub enum Format {
 #[error("{0}")]
 pub struct Usage(pub String);
 
+/// What the user typed to run this program.
+pub fn program() -> &'static str {
+    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if path.file_stem().is_some_and(|name| name == "kubectl-drydock") { "kubectl drydock" } else { "drydock" }
+}
+
+fn command(program: &'static str) -> clap::Command {
+    Cli::command().bin_name(program).mut_subcommands(|command| match command.get_name() {
+        "drain" | "roll" => flags::with_switches(command).args_override_self(true),
+        _ => command,
+    })
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&command(program()).get_matches()).unwrap_or_else(|error| error.exit());
     // One thread: the work is waiting, and every further thread costs memory.
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -67,6 +116,18 @@ impl Cli {
     async fn execute(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Plan(args) => plan::execute(args, &self.target).await,
+            Command::Drain(args) => drain::execute(args, &self.target).await,
+            Command::Status(args) => status::execute(args, &self.target).await,
+            Command::Release(args) => release::execute(args, &self.target).await,
+            Command::Roll(args) => roll::execute(args, &self.target).await,
+            Command::Port(args) => port::execute(args, &self.target).await,
+            Command::Completions { shell } => {
+                // clap_complete panics if a write fails.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut command("drydock"), "drydock", &mut script);
+                std::io::stdout().write_all(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
             Command::Run(args) => run::execute(args, &self.target).await,
             Command::Crds => {
                 for crd in api::crds() {

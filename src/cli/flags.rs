@@ -1,0 +1,182 @@
+//! `kubectl drain`'s flags, and what they become on a claim.
+
+use anyhow::bail;
+use clap::{ArgAction, ValueEnum};
+use kube::{Client, api::ListParams};
+
+use super::{Format, Usage, plan::Report, pod_selector::PodSelector};
+use crate::{
+    api::{Availability, Consent, DrainRule, DrainSpec, GoDuration, NodeMaintenanceSpec, OnTimeout, RuleAction},
+    cluster::{
+        self, error,
+        model::{Node, Pod},
+    },
+    text::{clip, some_of},
+};
+
+/// As in kubectl, `--flag` and `--flag=false` both work, and the next word is never taken for a value.
+fn switch(arg: clap::Arg) -> clap::Arg {
+    let boolean = arg.value_parser(clap::builder::BoolishValueParser::new()).value_name("BOOL");
+    boolean
+        .action(ArgAction::Set)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true")
+        .hide_possible_values(true)
+}
+
+const SWITCHES: [&str; 5] = ["force", "delete_emptydir_data", "ignore_daemonsets", "disable_eviction", "budgets_only"];
+
+pub fn with_switches(command: clap::Command) -> clap::Command {
+    command.mut_args(|arg| if SWITCHES.contains(&arg.get_id().as_str()) { switch(arg) } else { arg })
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "How pods leave")]
+pub struct DrainFlags {
+    /// Let pods go that no controller would re-create
+    #[arg(long)]
+    force: Option<bool>,
+    /// Let pods go whose emptyDir data is lost
+    #[arg(long, alias = "delete-local-data")]
+    delete_emptydir_data: Option<bool>,
+    /// DaemonSet pods always stay. With =false, refuse a node that has any
+    #[arg(long)]
+    ignore_daemonsets: Option<bool>,
+    /// Delete pods past their PodDisruptionBudgets
+    #[arg(long)]
+    disable_eviction: Option<bool>,
+    /// Obey PodDisruptionBudgets alone, as kubectl drain does, and do not keep other workloads up
+    #[arg(long)]
+    budgets_only: Option<bool>,
+    /// The time that each pod gets to stop. Negative: the pod's own
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true,
+        value_parser = clap::value_parser!(i64).range(..=31_536_000))]
+    grace_period: Option<i64>,
+    /// Move only the pods that match this label selector. The others stay on the node
+    #[arg(long, value_name = "SELECTOR")]
+    pod_selector: Option<PodSelector>,
+    /// Take the node out of external load balancers, and wait this long before moving pods
+    #[arg(long, value_name = "DURATION")]
+    load_balancer_delay: Option<GoDuration>,
+    /// Give up after this long, such as 10m; 0 is no limit. For roll it applies to each node's drain
+    /// [default: no limit for drain; for roll, the policy's or 30m]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    pub timeout: Option<GoDuration>,
+    /// What happens at the timeout [default: hold with --timeout, else the policy's]
+    #[arg(long, value_enum, value_name = "ACTION")]
+    on_timeout: Option<TimeoutAction>,
+    /// Why, for whoever finds the node out of service
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Print the plan and claim nothing. client and server do the same
+    #[arg(long, value_enum, value_name = "MODE", num_args = 0..=1, require_equals = true,
+        default_missing_value = "client")]
+    dry_run: Option<DryRun>,
+    /// kubectl's page size, which changes no outcome.
+    #[arg(long, hide = true)]
+    chunk_size: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum TimeoutAction {
+    /// Fail, while the node stays cordoned and the drain goes on
+    Hold,
+    /// Fail, and give the node back
+    Release,
+    /// Delete the remaining pods past their budgets
+    Force,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+impl DrainFlags {
+    pub fn drain_spec(&self) -> DrainSpec {
+        let on = |flag: Option<bool>| flag == Some(true);
+        let consent = |flag: Option<bool>| flag.map(|given| if given { Consent::Evict } else { Consent::Block });
+        let delete = on(self.disable_eviction).then(|| DrainRule { action: RuleAction::Delete, ..Default::default() });
+        let on_timeout = self.on_timeout.map(|action| match action {
+            TimeoutAction::Hold => OnTimeout::Hold,
+            TimeoutAction::Release => OnTimeout::Release,
+            TimeoutAction::Force => OnTimeout::Force,
+        });
+        DrainSpec {
+            availability: on(self.budgets_only).then_some(Availability::BudgetsOnly),
+            unmanaged_pods: consent(self.force),
+            empty_dir: consent(self.delete_emptydir_data),
+            grace_period_seconds: self.grace_period.filter(|seconds| *seconds >= 0),
+            load_balancer_delay: self.load_balancer_delay,
+            timeout: self.timeout.filter(|timeout| timeout.0.is_positive()),
+            // A script's short --timeout means "give up", and must not bring a policy's Force forward.
+            on_timeout: on_timeout.or(self.timeout.map(|_| OnTimeout::Hold)),
+            rules: self.pod_selector.iter().flat_map(PodSelector::skip_the_rest).chain(delete).collect(),
+        }
+    }
+
+    pub fn claim_spec(&self, requestor: String) -> NodeMaintenanceSpec {
+        NodeMaintenanceSpec {
+            reason: self.reason.clone().map(|reason| clip(reason, 4096)),
+            requestor: Some(clip(requestor, 256)),
+            drain: Some(self.drain_spec()),
+            ..Default::default()
+        }
+    }
+
+    pub fn has_no_limit(&self) -> bool {
+        self.timeout.is_some_and(|timeout| timeout.0.is_zero())
+    }
+
+    pub fn timeout_action(&self) -> Option<OnTimeout> {
+        self.drain_spec().on_timeout
+    }
+
+    /// What comes before any claim. Returns the exit code if that is all there is to do.
+    pub async fn preflight(
+        &self,
+        client: &Client,
+        nodes: &[Node],
+        format: Format,
+    ) -> anyhow::Result<Option<std::process::ExitCode>> {
+        if self.has_no_limit() && self.timeout_action() != Some(OnTimeout::Hold) {
+            bail!(Usage("--on-timeout needs a timeout, and --timeout 0 means none".into()));
+        }
+        if self.ignore_daemonsets == Some(false) {
+            for node in nodes {
+                self.refuse_daemon_sets(client, node).await?;
+            }
+        }
+        match self.dry_run {
+            None | Some(DryRun::None) => Ok(None),
+            Some(_) => Report::make(client, nodes, &self.drain_spec()).await?.print(format).map(Some),
+        }
+    }
+
+    async fn refuse_daemon_sets(&self, client: &Client, node: &Node) -> anyhow::Result<()> {
+        let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.meta));
+        let pods = cluster::list::<Pod>(client, "", &on_node).await.map_err(error::explained)?;
+        let selected = |pod: &Pod| self.pod_selector.as_ref().is_none_or(|selector| pod.labels.satisfy(&selector.0));
+        let daemons = pods.iter().filter(|pod| pod.is_made_by("DaemonSet") && !pod.is_finished() && selected(pod));
+        match some_of(daemons.map(|pod| &pod.meta)).as_str() {
+            "" => Ok(()),
+            pods => bail!("{}: cannot move DaemonSet pods (use --ignore-daemonsets to leave them): {pods}", node.meta),
+        }
+    }
+}
+
+/// Who is running this command, for people who find its claim.
+pub fn requestor(command: &str) -> String {
+    let user = std::env::var("USER").ok().filter(|user| !user.is_empty());
+    format!("drydock {command}{}", user.map(|user| format!(" ({user})")).unwrap_or_default())
+}
+
+/// A name that is safe in a URL and as part of an object's name.
+pub fn short_name(text: &str) -> Result<String, String> {
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
+    let valid = text.len() <= 63 && text.split('-').all(is_word);
+    valid.then(|| text.into()).ok_or_else(|| "expected up to 63 lower-case letters, digits and hyphens".into())
+}

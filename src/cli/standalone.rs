@@ -1,0 +1,146 @@
+//! `--standalone`: the maintenance controller in this process, where no operator runs.
+//!
+//! Standalone runs take turns on one Lease. They also hold the Lease of any operator that is down, so that it stands
+//! by when it comes back.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, bail};
+use futures::future::join_all;
+use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, Client, ResourceExt};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    operator::{Leader, PATIENCE, Probe},
+    screen::Screen,
+    session::Session,
+};
+use crate::{
+    api,
+    cluster::{Cluster, error, leader::Election},
+    controller,
+};
+
+/// The one namespace that every cluster has and every run agrees on.
+const NAMESPACE: &str = "kube-system";
+const IDENTITY_PREFIX: &str = "standalone_";
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Creates the CRDs that are missing and leaves the others as they are. Returns whether any was missing.
+pub async fn install_crds(client: &Client, screen: &Screen) -> anyhow::Result<bool> {
+    let (api, mut installed) = (Api::<CustomResourceDefinition>::all(client.clone()), false);
+    for crd in api::crds() {
+        let (name, plural) = (crd.name_any(), &crd.spec.names.plural);
+        let version = crd.spec.versions.first().map_or("", |version| &version.name);
+        let path = format!("/apis/{}/{version}/{plural}?limit=1", crd.spec.group);
+        let is_served = async || match client.request_text(http::Request::get(&path).body(Vec::new())?).await {
+            Err(cause) if error::is_not_found(&cause) => Ok(false),
+            answer => answer.map(|_| true).map_err(error::explained),
+        };
+        if is_served().await? {
+            continue;
+        }
+        match api.create(&Default::default(), &crd).await {
+            Err(cause) if !error::is_outdated(&cause) => bail!("cannot install {name}: {}", error::explain(&cause)),
+            _ => screen.say(&format!("Installed the CustomResourceDefinition {name}.")),
+        }
+        let served = async {
+            while !is_served().await? {
+                sleep(Duration::from_millis(50)).await;
+            }
+            anyhow::Ok(())
+        };
+        timeout(ESTABLISH_TIMEOUT, served).await.with_context(|| format!("the API server does not serve {name}"))??;
+        installed = true;
+    }
+    Ok(installed)
+}
+
+fn is_standalone(leader: &Leader) -> bool {
+    leader.holder.as_ref().is_some_and(|holder| holder.starts_with(IDENTITY_PREFIX))
+}
+
+pub struct Standalone {
+    namespaces: BTreeSet<String>,
+    elections: Vec<Election>,
+}
+
+impl Standalone {
+    /// Nothing if an operator is running. `node` is where to ask one that holds no Lease.
+    pub async fn unless_operator_runs(session: &Session, node: Option<&str>) -> anyhow::Result<Option<Self>> {
+        let held = async || {
+            let (all, now) = (Leader::list(&session.client).await.map_err(error::explained)?, Timestamp::now());
+            let by_standalone = all.iter().filter(|leader| leader.seems_held(now)).map(is_standalone).min();
+            anyhow::Ok((all, by_standalone))
+        };
+        let (mut leaders, mut by_standalone) = held().await?;
+        let mut answers = false;
+        if let Some(node) = node.filter(|_| by_standalone.is_none()) {
+            let probe = Probe::send(&session.claims, node).await?;
+            answers = timeout(PATIENCE, probe.answer()).await.is_ok();
+            (leaders, by_standalone) = held().await?;
+            probe.remove(&session.claims).await?;
+        }
+        if by_standalone.map_or(answers, |standalone| !standalone) {
+            session.screen.say("An operator is running, so --standalone leaves the work to it.");
+            return Ok(None);
+        }
+        if leaders.iter().any(|leader| leader.holder.is_some()) {
+            session.screen.say("Another run holds the Lease. This one takes over when that ends or runs out.");
+        }
+        let namespaces: BTreeSet<_> =
+            leaders.into_iter().map(|leader| leader.namespace).chain([NAMESPACE.into()]).collect();
+        let identity = format!("{IDENTITY_PREFIX}{}_{:x}", std::process::id(), Timestamp::now().as_nanosecond());
+        let elect = |namespace: &String| Election::new(session.client.clone(), namespace, identity.clone());
+        Ok(Some(Self { elections: namespaces.iter().map(elect).collect(), namespaces }))
+    }
+
+    /// Ends only on a failure, or when an operator has started.
+    pub async fn serve(&mut self, client: &Client) -> anyhow::Result<()> {
+        let cluster = Cluster::new(client.clone());
+        tokio::select! {
+            biased;
+            () = operator_starts(client, &self.namespaces) => Ok(()),
+            refusal = cluster.cache.run(client) => Err(refusal),
+            outcome = act_while_leading(&cluster, &mut self.elections) => outcome,
+        }
+    }
+
+    pub async fn resign(&mut self) {
+        join_all(self.elections.iter_mut().map(Election::resign)).await;
+    }
+}
+
+async fn act_while_leading(cluster: &Cluster, elections: &mut [Election]) -> anyhow::Result<()> {
+    loop {
+        lead(cluster, elections).await?;
+    }
+}
+
+/// Takes the Leases in order, so that two runs cannot each wait for the other's, and acts until any one is lost.
+async fn lead(cluster: &Cluster, elections: &mut [Election]) -> anyhow::Result<()> {
+    let Some((first, rest)) = elections.split_first_mut() else {
+        controller::maintenance::run(cluster).await;
+        return Ok(());
+    };
+    let until = first.acquire().await?;
+    tokio::select! {
+        biased;
+        () = first.hold(until) => Ok(()),
+        outcome = Box::pin(lead(cluster, rest)) => outcome,
+    }
+}
+
+/// An operator that is installed meanwhile makes a Lease in its own namespace.
+async fn operator_starts(client: &Client, known: &BTreeSet<String>) {
+    loop {
+        sleep(LOOK_EVERY).await;
+        let leaders = Leader::list(client).await.unwrap_or_default();
+        if leaders.iter().any(|leader| leader.holder.is_some() && !known.contains(&leader.namespace)) {
+            return;
+        }
+    }
+}
