@@ -1,0 +1,103 @@
+//! kubectl drain's flags keep their meaning.
+
+use drydock_e2e::prelude::*;
+
+use crate::{blocked_node, claims, drain_claim, exits};
+
+#[tokio::test]
+async fn a_missing_consent_fails_naming_its_flag_and_a_rerun_with_it_finishes() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let bare = lab.bare_pod("debug").on(&[&node]).create_one().await;
+    let volumes = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
+    let cache = lab.deployment("cache").on(&[&node]).pod_spec(volumes).create_one().await;
+
+    let said = exits(1, lab.drydock(&["drain", &node, "--disable-eviction"]).await);
+    assert_contains!(said, "use --force", bare.key(), "use --delete-emptydir-data", cache.key());
+    assert!(lab.is_untouched(&bare).await);
+    let claim = drain_claim(&lab, &node).get().await;
+
+    assert_contains!(exits(1, lab.drydock(&["drain", "--force", &node]).await), "use --delete-emptydir-data");
+    assert!(lab.is_untouched(&cache).await);
+
+    lab.drydock(&["drain", &node, "--force=true", "--delete-emptydir-data"]).await.ok();
+    assert_eq!(lab.pods_on(&node).await, []);
+    assert_eq!(drain_claim(&lab, &node).get().await.uid(), claim.uid());
+}
+
+#[tokio::test]
+async fn daemon_set_pods_stay_and_only_an_explicit_false_refuses() {
+    let lab = Lab::shared().await;
+    let [node] = lab.nodes().await;
+    let daemon = lab.daemon_set("logs").create_one().await;
+
+    assert_contains!(exits(1, lab.drydock(&["drain", &node, "--ignore-daemonsets=false"]).await), daemon.key());
+    assert_eq!(claims(&lab).await, []);
+
+    lab.drydock(&["drain", "--ignore-daemonsets", &node]).await.ok();
+    assert!(lab.is_untouched(&daemon).await);
+}
+
+#[tokio::test]
+async fn the_grace_period_is_sent_unless_it_is_negative() {
+    for (given, sent) in [("7", json!(7)), ("-1", Value::Null)] {
+        let lab = Lab::shared().await;
+        let [node, _spare] = lab.nodes().await;
+        let (pod, audit) = (lab.deployment("web").on(&[&node]).create_one().await, lab.audit());
+
+        lab.drydock(&["drain", &node, "--grace-period", given]).await.ok();
+
+        assert_eq!(audit.evicted(&pod).await.body["deleteOptions"]["gracePeriodSeconds"], sent);
+    }
+}
+
+#[tokio::test]
+async fn a_pod_selector_moves_the_pods_that_kubectl_would() {
+    let lab = Lab::shared().await;
+    let [ours, theirs, _spare] = lab.nodes().await;
+    for (app, tier) in [("web", "front"), ("api", "back"), ("db", "back")] {
+        lab.deployment(app).on(&[&ours, &theirs]).label("tier", tier).create().await;
+    }
+    lab.cordon(&theirs).await;
+    let selector = "--pod-selector=tier in (back,middle),app!=db";
+
+    lab.drydock(&["drain", &ours, selector]).await.ok();
+    lab.kubectl(&["drain", &theirs, selector]).await.ok();
+
+    for node in [ours, theirs] {
+        let pods = lab.pods_on(&node).await;
+        assert_eq!(pods.iter().filter_map(|pod| pod.label("app")).collect::<Vec<_>>(), ["db", "web"]);
+    }
+}
+
+#[tokio::test]
+async fn disable_eviction_goes_past_a_budget_unless_a_policy_forbids_it() {
+    let lab = Lab::shared().await;
+    let node = blocked_node(&lab).await;
+    lab.policy(json!({"forbidForce": true})).await;
+    assert_contains!(exits(1, lab.drydock(&["drain", &node, "--disable-eviction"]).await), "forbidForce");
+    assert_eq!(claims(&lab).await, []);
+
+    lab.policy(json!({"forbidForce": false})).await;
+    let audit = lab.audit();
+    lab.drydock(&["drain", &node, "--disable-eviction"]).await.ok();
+
+    assert_eq!(lab.pods_on(&node).await, []);
+    assert!(!audit.all().iter().any(|request| request.is_eviction()));
+}
+
+#[tokio::test]
+async fn a_dry_run_prints_the_plan_and_writes_nothing() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let (bare, audit) = (lab.bare_pod("debug").on(&[&node]).create_one().await, lab.audit());
+
+    for flag in ["--dry-run", "--dry-run=client", "--dry-run=server"] {
+        assert_contains!(exits(1, lab.drydock(&["drain", flag, &node]).await), "Unmanaged", bare.key());
+    }
+    assert_contains!(lab.drydock(&["roll", &node, "--dry-run", "--force", "--", "false"]).await.ok(), "nothing blocks");
+
+    assert!(!audit.by(user::CLI).iter().any(|request| request.is_write()));
+    lab.drydock(&["drain", &node, "--dry-run=none", "--force"]).await.ok();
+    assert_eq!(lab.pods_on(&node).await, []);
+}
