@@ -87,7 +87,8 @@ async fn drain(session: &Session, args: &Args, nodes: &[Node], taken: &mut Vec<T
     if outcome.is_ok() {
         outcome = tokio::select! {
             heard = session.hear_from_operator(taken) => heard,
-            () = interrupts.next() => Err(Interrupted.into()),
+            () = interrupts.next() => Err(anyhow!(NoOperator).context("interrupted")),
+            limit = expiry(args.flags.timeout, began) => Err(anyhow!(NoOperator).context(format!("timed out after {limit}"))),
         };
     }
     if outcome.is_ok() {

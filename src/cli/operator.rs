@@ -1,7 +1,8 @@
 //! Tells an operator that is slow or failing over from one that is not there.
 
-use std::{collections::BTreeMap, pin::pin, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, pin::pin, time::Duration};
 
+use futures::future::{join_all, try_join_all};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client, api::ListParams};
@@ -128,12 +129,13 @@ pub async fn minding<T>(client: &Client, screen: &Screen, work: impl Future<Outp
     }
 }
 
-/// A Planned claim, which asks for nothing. An operator that writes its status is at work, and has by then brought
-/// the node's other claims up to date, because it reconciles a node's claims together.
-pub struct Probe(Tracked);
+/// Planned claims, which ask for nothing. An operator that writes the status of one is at work, and has by then
+/// brought the node's other claims up to date, because it reconciles a node's claims together.
+#[derive(Default)]
+pub struct Probes(RefCell<Vec<Tracked>>);
 
-impl Probe {
-    pub async fn send(claims: &Claims, node: &str) -> anyhow::Result<Self> {
+impl Probes {
+    pub async fn send(&self, claims: &Claims, node: &str) -> anyhow::Result<()> {
         let spec = NodeMaintenanceSpec {
             node_name: node.into(),
             stage: Stage::Planned,
@@ -142,18 +144,28 @@ impl Probe {
         };
         let mut claim = NodeMaintenance::new("", spec);
         (claim.metadata.name, claim.metadata.generate_name) = (None, Some("drydock-probe-".into()));
-        Ok(Self(claims.create(&claim).await.map_err(error::explained)?))
+        let probe = claims.create(&claim).await.map_err(error::explained)?;
+        self.0.borrow_mut().push(probe);
+        Ok(())
     }
 
-    pub async fn answer(&self) {
-        self.0.until(|claim| claim.is_some_and(|claim| claim.status.phase.is_some()).then_some(())).await;
+    pub async fn answers(&self) {
+        for probe in self.sent() {
+            probe.until(|claim| claim.is_some_and(|claim| claim.status.phase.is_some()).then_some(())).await;
+        }
     }
 
     pub async fn remove(&self, claims: &Claims) -> anyhow::Result<()> {
-        claims.delete(&self.0.first).await.map_err(error::explained)?;
+        let sent = self.sent();
+        try_join_all(sent.iter().map(|probe| claims.delete(&probe.first))).await.map_err(error::explained)?;
+        self.0.borrow_mut().clear();
         // If the operator has just stopped, its successor finishes the deletion.
-        _ = timeout(PATIENCE, self.0.gone()).await;
+        _ = timeout(PATIENCE, join_all(sent.iter().map(Tracked::gone))).await;
         Ok(())
+    }
+
+    fn sent(&self) -> Vec<Tracked> {
+        self.0.borrow().clone()
     }
 }
 

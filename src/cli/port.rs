@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Format, Usage, print_json,
+    Format, print_json,
     session::{expiry, persist},
 };
 use crate::{
@@ -27,6 +27,8 @@ const ASK_AGAIN: Schedule = Schedule { first: Duration::from_millis(100), limit:
 const ROUNDS_PER_LIST: u32 = 15;
 /// A Service that is being created or deleted has its port a moment longer than it can be listed.
 const SETTLE: Duration = Duration::from_millis(500);
+/// A dry run does not check the cluster's own range, and no API reports it.
+const USUAL_RANGE: std::ops::RangeInclusive<u16> = 30000..=32767;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -151,7 +153,7 @@ impl Port {
         match refusal.await? {
             None => Ok(true),
             Some(words) if words.contains("already allocated") => Ok(false),
-            Some(words) if words.contains("valid range") => bail!(Usage(words)),
+
             Some(words) => bail!("the API server refuses the dry run that asks the allocator: {words}"),
         }
     }
@@ -177,7 +179,13 @@ impl Holder {
 impl State {
     fn describe(&self, port: u16) -> String {
         printable(&match self {
-            Self::Free => format!("Port {port} is free."),
+            Self::Free if USUAL_RANGE.contains(&port) => format!("Port {port} is free."),
+            Self::Free => format!(
+                "Port {port} is free, but outside the usual range of {} to {}. A Service can have it only if the API \
+                server's --service-node-port-range includes it.",
+                USUAL_RANGE.start(),
+                USUAL_RANGE.end()
+            ),
             Self::Leaked => format!(
                 "Port {port} is leaked: it is allocated, and no Service holds it. The API server's repair loop frees \
                 it 6 to 9 minutes after the leak."

@@ -78,6 +78,8 @@ impl Screen {
 
     /// For a line that is already safe to print.
     pub fn print(&self, line: &str) {
+        // Colour follows standard output, which may be a terminal while this stream is not.
+        let line = if self.term.is_term() { line.into() } else { console::strip_ansi_codes(line) };
         // A reader that has gone away is no reason to abandon a node.
         let write = || _ = writeln!(&self.term, "{line}");
         match self.live.as_ref().filter(|bar| !bar.is_finished()) {

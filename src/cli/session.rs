@@ -1,6 +1,6 @@
 //! What `drain`, `release` and `roll` share: claiming, waiting for Ready, and saying what is left held.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::{
@@ -15,7 +15,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{
     Format,
     claims::{Claims, Tracked, claim_name},
-    operator::{self, NoOperator, PATIENCE, Probe},
+    operator::{self, NoOperator, PATIENCE, Probes},
     outlook::{Outlook, Row},
     program,
     screen::Screen,
@@ -47,7 +47,9 @@ pub struct Session {
     pub client: Client,
     pub claims: Claims,
     pub screen: Screen,
+    pub probes: Probes,
     standalone: bool,
+    is_own_operator: Cell<bool>,
     /// No operator can be running yet.
     crds_are_new: bool,
     /// The flags that a suggested command needs to reach the same cluster in the same way.
@@ -71,15 +73,31 @@ impl Session {
             args.standalone.then(|| " --standalone".into()),
         ];
         let flags = flags.into_iter().flatten().collect();
-        Ok(Self { client, claims, screen, standalone: args.standalone, crds_are_new, flags })
+        let (probes, is_own_operator) = Default::default();
+        Ok(Self { client, claims, screen, probes, is_own_operator, standalone: args.standalone, crds_are_new, flags })
     }
 
     /// Runs `work`, beside the controller if this is a standalone run. `node` is any node that the work is about.
     pub async fn run<T>(&self, node: &str, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-        let mut standalone = match self.standalone {
-            true => Standalone::unless_operator_runs(self, Some(node).filter(|_| !self.crds_are_new)).await?,
-            false => None,
-        };
+        let outcome = self.run_beside_controller(node, work).await;
+        let tidied = self.probes.remove(&self.claims).await;
+        outcome.and_then(|done| tidied.map(|()| done))
+    }
+
+    async fn run_beside_controller<T>(
+        &self,
+        node: &str,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        let mut standalone = None;
+        if self.standalone {
+            let mut interrupts = Interrupts::catch()?;
+            standalone = tokio::select! {
+                decided = Standalone::unless_operator_runs(self, Some(node).filter(|_| !self.crds_are_new)) => decided?,
+                () = interrupts.next() => bail!("interrupted"),
+            };
+        }
+        self.is_own_operator.set(standalone.is_some());
         let serving = async {
             if let Some(standalone) = &mut standalone {
                 standalone.serve(&self.client).await?;
@@ -99,6 +117,10 @@ impl Session {
     }
 
     pub async fn answered<T>(&self, answer: impl Future<Output = T>) -> Result<T, NoOperator> {
+        // It may first have to wait for a dead holder's Lease to run out.
+        if self.is_own_operator.get() {
+            return Ok(answer.await);
+        }
         operator::answered(&self.client, &self.screen, answer).await
     }
 
@@ -137,7 +159,7 @@ impl Session {
                 let claim = self.claims.patch(old, update(old, &spec)).await.map_err(error::explained)?;
                 return Ok(Taken { claim, is_new: false });
             }
-            if old.status.first_blocker.as_deref() == Some("returnWhen") {
+            if old.spec.return_when.is_some() && old.status.first_ready_at.is_some() && !of_predecessor {
                 let command = self.command(&format!("release --now {}", old.node));
                 bail!("{} is still returning from an earlier run. Wait for it, or run: {command}", old.node);
             }
@@ -154,9 +176,10 @@ impl Session {
             .iter()
             .enumerate()
             .filter(|(index, it)| Outlook::of(Some(&it.first)) == Outlook::Ready || (*index == 0 && due.is_empty()));
-        let sent = join_all(doubted.map(|(_, it)| Probe::send(&self.claims, &it.first.node))).await;
+        let sent = join_all(doubted.map(|(_, it)| self.probes.send(&self.claims, &it.first.node))).await;
+        sent.into_iter().try_for_each(|sent| sent)?;
         let answers = async {
-            join_all(sent.iter().flatten().map(Probe::answer)).await;
+            self.probes.answers().await;
             // A new claim gets its finalizer well before a busy operator gets to its status.
             let touched = |it: &Tracked, now: &Claim| is_observed(now) || now.finalizers != it.first.finalizers;
             let waits =
@@ -165,10 +188,8 @@ impl Session {
                 select_all(waits).await;
             }
         };
-        let heard = self.answered(answers).await;
-        let removed = join_all(sent.into_iter().map(async |probe| probe?.remove(&self.claims).await)).await;
-        heard?;
-        removed.into_iter().collect()
+        self.answered(answers).await?;
+        self.probes.remove(&self.claims).await
     }
 
     /// Shows the claim's progress until `settles` accepts its outlook.

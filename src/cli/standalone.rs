@@ -12,11 +12,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{sleep, timeout};
 
-use super::{
-    operator::{Leader, PATIENCE, Probe},
-    screen::Screen,
-    session::Session,
-};
+use super::{operator::Leader, screen::Screen, session::Session};
 use crate::{
     api,
     cluster::{Cluster, error, leader::Election},
@@ -59,8 +55,9 @@ pub async fn install_crds(client: &Client, screen: &Screen) -> anyhow::Result<bo
     Ok(installed)
 }
 
-fn is_standalone(leader: &Leader) -> bool {
-    leader.holder.as_ref().is_some_and(|holder| holder.starts_with(IDENTITY_PREFIX))
+fn only_standalone_leads(leaders: &[Leader]) -> bool {
+    let holders = leaders.iter().filter(|leader| leader.seems_held(Timestamp::now())).flat_map(|leader| &leader.holder);
+    holders.map(|holder| holder.starts_with(IDENTITY_PREFIX)).min() == Some(true)
 }
 
 pub struct Standalone {
@@ -69,24 +66,20 @@ pub struct Standalone {
 }
 
 impl Standalone {
-    /// Nothing if an operator is running. `node` is where to ask one that holds no Lease.
+    /// Nothing if an operator is running. It is asked about `node`, since it may hold no Lease.
     pub async fn unless_operator_runs(session: &Session, node: Option<&str>) -> anyhow::Result<Option<Self>> {
-        let held = async || {
-            let (all, now) = (Leader::list(&session.client).await.map_err(error::explained)?, Timestamp::now());
-            let by_standalone = all.iter().filter(|leader| leader.seems_held(now)).map(is_standalone).min();
-            anyhow::Ok((all, by_standalone))
-        };
-        let (mut leaders, mut by_standalone) = held().await?;
-        let mut answers = false;
-        if let Some(node) = node.filter(|_| by_standalone.is_none()) {
-            let probe = Probe::send(&session.claims, node).await?;
-            answers = timeout(PATIENCE, probe.answer()).await.is_ok();
-            (leaders, by_standalone) = held().await?;
-            probe.remove(&session.claims).await?;
-        }
-        if by_standalone.map_or(answers, |standalone| !standalone) {
-            session.screen.say("An operator is running, so --standalone leaves the work to it.");
-            return Ok(None);
+        let list = async || Leader::list(&session.client).await.map_err(error::explained);
+        let mut leaders = list().await?;
+        if let Some(node) = node.filter(|_| !only_standalone_leads(&leaders)) {
+            session.screen.say("Checking that no operator is running.");
+            session.probes.send(&session.claims, node).await?;
+            let answered = session.answered(session.probes.answers()).await.is_ok();
+            leaders = list().await?;
+            session.probes.remove(&session.claims).await?;
+            if answered && !only_standalone_leads(&leaders) {
+                session.screen.say("An operator is running, so --standalone leaves the work to it.");
+                return Ok(None);
+            }
         }
         if leaders.iter().any(|leader| leader.holder.is_some()) {
             session.screen.say("Another run holds the Lease. This one takes over when that ends or runs out.");

@@ -50,6 +50,23 @@ async fn an_operator_that_is_slow_is_waited_for_and_standalone_leaves_the_work_t
 }
 
 #[tokio::test]
+async fn standalone_holds_the_lease_of_an_operator_that_died() {
+    let lab = Lab::with_stopped_operator().await;
+    let [node] = lab.nodes().await;
+    let system = lab.in_namespace(drydock_e2e::operator::NAMESPACE);
+    let spec = json!({"holderIdentity": "dead", "leaseDurationSeconds": 7, "renewTime": "2020-01-01T00:00:00.000000Z"});
+    system.create(json!({"apiVersion": LEASE.0, "kind": LEASE.1, "metadata": {"name": "drydock"}, "spec": spec})).await;
+    let lease = system.record(LEASE, Select::name("drydock")).await;
+
+    lab.drydock(&["drain", &node, "--standalone"]).await.ok();
+
+    assert!(lab.node(&node).await.is_cordoned());
+    assert!(lease.ever(|lease| lease.text("/spec/holderIdentity").starts_with("standalone")).await);
+    assert_eq!(system.get(LEASE, "drydock").await.text("/spec/holderIdentity"), "");
+    system.delete(LEASE, "drydock").await;
+}
+
+#[tokio::test]
 async fn standalone_leaves_the_work_to_an_operator_that_holds_no_lease() {
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;

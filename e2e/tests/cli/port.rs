@@ -63,8 +63,8 @@ async fn a_port_that_no_service_holds_is_leaked_and_not_waited_out() {
 }
 
 #[tokio::test]
-async fn a_port_outside_the_range_is_not_called_free() {
+async fn a_port_outside_the_usual_range_comes_with_a_warning() {
     let lab = Lab::shared().await;
 
-    assert_contains!(exits(2, lab.drydock(&["port", "8080"]).await), "30000-32767");
+    assert_contains!(lab.drydock(&["port", "8080"]).await.ok(), "outside the usual range");
 }

@@ -97,3 +97,19 @@ async fn a_command_that_outlasts_the_timeout_does_not_fail_the_queue_behind_it()
 
     roll.wait().await.ok();
 }
+
+#[tokio::test]
+async fn a_node_that_is_deleted_while_it_waits_is_passed_over() {
+    let lab = Lab::shared().await;
+    let nodes = pool::<2>(&lab, 1).await;
+    let work = Work::holding(&lab, &nodes);
+    let roll = work.roll(&lab, &[]);
+    let first = work.run_number(0).await;
+
+    lab.delete(NODE, nodes.iter().find(|node| **node != first).unwrap()).await;
+    prints(&roll, "skipped: the Node was deleted").await;
+    work.unset("hold", &first);
+
+    roll.wait().await.ok();
+    assert_eq!((work.ran_on(), claims(&lab).await), (vec![first], vec![]));
+}

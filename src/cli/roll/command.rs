@@ -22,7 +22,7 @@ impl Command<'_> {
         let on_path = |path| std::env::split_paths(&path).any(|directory| runs(&directory.join(program)));
         let found =
             if program.contains('/') { runs(program.as_ref()) } else { std::env::var_os("PATH").is_none_or(on_path) };
-        if !found && !program.contains(PLACEHOLDER) {
+        if !found && (!program.contains(PLACEHOLDER) || program.contains(' ')) {
             bail!(Usage(format!(
                 "{program:?} is not a program that can be run. No shell is used: give each word apart"
             )));

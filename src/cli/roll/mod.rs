@@ -134,8 +134,11 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
 impl Roll<'_> {
     async fn run(&mut self, nodes: &[Node]) -> anyhow::Result<()> {
         let session = self.session;
-        let pending = self.resume(nodes).await?;
         let (mut interrupts, mut taken) = (Interrupts::catch()?, Vec::new());
+        let pending = tokio::select! {
+            pending = self.resume(nodes) => pending?,
+            () = interrupts.next() => bail!("interrupted"),
+        };
         let spec = self.args.flags.claim_spec(flags::requestor("roll"));
         let mut claimed = session.take(&pending, OWNER, &spec, &mut taken).await;
         if claimed.is_ok() {
@@ -199,7 +202,7 @@ impl Roll<'_> {
                 .say(&format!("Skipping {names}: already done, the last at {latest}. --restart does them again."));
         }
         self.turns.extend(finished.iter().map(|node| {
-            let claim = claim_on(node);
+            let claim = claim_on(node).filter(|claim| turn::is_left_to_return(&claim.first));
             let step = Cell::new(if claim.is_some() { Step::Returning } else { Step::AlreadyDone });
             Turn { node: node.meta.to_string(), claim, step }
         }));

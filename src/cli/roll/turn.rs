@@ -1,6 +1,6 @@
 //! One node's turn: wait for Ready, run the command, give the node back.
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, sync::LazyLock, time::Duration};
 
 use anyhow::{anyhow, bail};
 use jiff::Timestamp;
@@ -25,7 +25,10 @@ use crate::{
 /// While a command runs its claim's label changes this often, which tells a second run that the first is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 const RUNNING: &str = "running-";
-const ENDED: &str = "ended";
+const SUCCEEDED: &str = "succeeded";
+const FAILED: &str = "failed";
+/// How this run's heartbeats begin.
+static OURS: LazyLock<String> = LazyLock::new(|| format!("{RUNNING}{:x}-", Timestamp::now().as_nanosecond()));
 /// The operator needs a moment to pass a freed slot on.
 const QUEUE_GRACE: Duration = Duration::from_secs(5);
 
@@ -37,6 +40,8 @@ pub enum Step {
     Done,
     /// By an earlier run.
     AlreadyDone,
+    /// It left the cluster before its turn.
+    Deleted,
     Failed,
 }
 
@@ -55,6 +60,11 @@ pub fn heartbeat(claim: &Claim) -> Option<&str> {
     claim.labels.get(ROLL_COMMAND).filter(|state| state.starts_with(RUNNING))
 }
 
+/// Whether the claim on a node that is recorded as done is the one that did it, and not another roll's.
+pub fn is_left_to_return(claim: &Claim) -> bool {
+    claim.labels.get(ROLL_COMMAND).is_some_and(|state| state != FAILED)
+}
+
 impl Turn {
     /// No run has started a command on it, so it is safe to give back.
     pub fn is_untouched(&self) -> bool {
@@ -70,7 +80,11 @@ impl Roll<'_> {
         if turn.step.get() == Step::NotStarted {
             loop {
                 let Some(ready) = self.stop.run_until_cancelled(self.until_ready(claim)).await else { return Ok(()) };
-                let ready = ready?;
+                let Some(ready) = ready? else {
+                    turn.step.set(Step::Deleted);
+                    session.screen.finish(node, console::Color::Yellow, "skipped: the Node was deleted");
+                    return session.withdraw(vec![claim]).await;
+                };
                 if self.stop.is_cancelled() {
                     return Ok(());
                 }
@@ -89,7 +103,7 @@ impl Roll<'_> {
             if outcome.is_err() {
                 self.stop.cancel();
                 // If this write fails too, the next run only waits a little longer.
-                _ = session.claims.patch(&claim.first, json!({"metadata": {"labels": {ROLL_COMMAND: ENDED}}})).await;
+                _ = session.claims.patch(&claim.first, json!({"metadata": {"labels": {ROLL_COMMAND: FAILED}}})).await;
             }
             outcome?;
             self.record.mark(node).await?;
@@ -99,7 +113,8 @@ impl Roll<'_> {
         returned.map(|()| turn.step.set(Step::Done))
     }
 
-    async fn until_ready(&self, claim: &Tracked) -> anyhow::Result<Tracked> {
+    /// Nothing if the Node is deleted first, as an autoscaler may do.
+    async fn until_ready(&self, claim: &Tracked) -> anyhow::Result<Option<Tracked>> {
         let has_limit = !self.args.flags.has_no_limit();
         let settles = |outlook: &Outlook| match outlook {
             Outlook::Waiting => false,
@@ -109,9 +124,10 @@ impl Roll<'_> {
         loop {
             match self.session.follow(claim, settles).await {
                 Outlook::Ready => match self.session.confirm_ready(claim).await? {
-                    Some(live) => return Ok(live),
+                    Some(live) => return Ok(Some(live)),
                     None => continue,
                 },
+                Outlook::NodeDeleted => return Ok(None),
                 // A queue that waits for this roll's own slow commands is not stuck.
                 Outlook::Overdue { queued: true, .. } if self.idle_for() < QUEUE_GRACE => {
                     tokio::select! {
@@ -136,7 +152,9 @@ impl Roll<'_> {
 
     /// Labels the claim as running, if it is still as it was when it was seen Ready. Only one run can succeed.
     async fn lock(&self, claim: &Tracked, ready: &Claim) -> anyhow::Result<bool> {
-        if ready.labels.get(ROLL_COMMAND) != claim.first.labels.get(ROLL_COMMAND) {
+        // It is our own if the answer to an earlier try was lost.
+        let is_ours = heartbeat(ready).is_some_and(|beat| beat.starts_with(&*OURS));
+        if !is_ours && ready.labels.get(ROLL_COMMAND) != claim.first.labels.get(ROLL_COMMAND) {
             bail!(Rival);
         }
         let mut patch = running();
@@ -167,7 +185,7 @@ impl Roll<'_> {
         let returning = async {
             let return_when = self.args.return_when();
             // Set only now, so that a claim that is withdrawn does not wait for a reboot that nobody began.
-            let patch = json!({"metadata": {"labels": {ROLL_COMMAND: ENDED}}, "spec": {"returnWhen": return_when}});
+            let patch = json!({"metadata": {"labels": {ROLL_COMMAND: SUCCEEDED}}, "spec": {"returnWhen": return_when}});
             let end = async || match session.claims.patch(&claim.first, patch.clone()).await {
                 Err(cause) if !error::is_outdated(&cause) => Err(cause),
                 _ => Ok(()),
@@ -198,6 +216,6 @@ impl Roll<'_> {
 }
 
 fn running() -> serde_json::Value {
-    let beat = format!("{RUNNING}{}-{}", std::process::id(), Timestamp::now().as_millisecond());
+    let beat = format!("{}{}", *OURS, Timestamp::now().as_millisecond());
     json!({"metadata": {"labels": {ROLL_COMMAND: beat}}})
 }
