@@ -3,6 +3,7 @@
 mod claims;
 mod drain;
 mod flags;
+mod confirm;
 mod logs;
 mod nodes;
 mod operator;
@@ -12,6 +13,7 @@ mod pod_selector;
 mod port;
 mod release;
 mod roll;
+mod retire;
 mod run;
 mod screen;
 mod serve;
@@ -19,6 +21,7 @@ mod session;
 mod snapshot;
 mod standalone;
 mod status;
+mod uninstall;
 
 #[cfg(test)]
 mod manual;
@@ -58,6 +61,10 @@ enum Command {
     Roll(roll::Args),
     /// Show who holds a NodePort, or wait until it is free. Exits 1 if it is taken
     Port(port::Args),
+    /// Drain a node, shut its instance down, and delete the Node once the instance is proven off
+    Retire(retire::Args),
+    /// Undo every cordon, taint, handover and finalizer of drydock's. Stop the operator first
+    Uninstall(uninstall::Args),
     /// Run the operator
     Run(run::Args),
     /// Print the CustomResourceDefinitions
@@ -128,6 +135,8 @@ impl Cli {
                 std::io::stdout().write_all(&script)?;
                 Ok(ExitCode::SUCCESS)
             }
+            Command::Retire(args) => retire::execute(args, &self.target).await,
+            Command::Uninstall(args) => uninstall::execute(args, &self.target).await,
             Command::Run(args) => run::execute(args, &self.target).await,
             Command::Crds => {
                 for crd in api::crds() {
