@@ -31,24 +31,45 @@ pub fn with_switches(command: clap::Command) -> clap::Command {
     command.mut_args(|arg| if SWITCHES.contains(&arg.get_id().as_str()) { switch(arg) } else { arg })
 }
 
+/// What every command that plans or starts a drain takes.
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "How pods leave")]
-pub struct DrainFlags {
+pub struct Consents {
     /// Let pods go that no controller would re-create
     #[arg(long)]
     force: Option<bool>,
     /// Let pods go whose emptyDir data is lost
     #[arg(long, alias = "delete-local-data")]
     delete_emptydir_data: Option<bool>,
+    /// Obey PodDisruptionBudgets alone, as kubectl drain does, and do not keep other workloads up
+    #[arg(long)]
+    budgets_only: Option<bool>,
+}
+
+impl Consents {
+    /// `base`, with the flags that were given in place of its own fields.
+    pub fn over(&self, base: DrainSpec) -> DrainSpec {
+        let consent = |given| if given { Consent::Evict } else { Consent::Block };
+        let availability = |given| if given { Availability::BudgetsOnly } else { Availability::Preserve };
+        DrainSpec {
+            availability: self.budgets_only.map(availability).or(base.availability),
+            unmanaged_pods: self.force.map(consent).or(base.unmanaged_pods),
+            empty_dir: self.delete_emptydir_data.map(consent).or(base.empty_dir),
+            ..base
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "How pods leave")]
+pub struct DrainFlags {
+    #[command(flatten)]
+    consents: Consents,
     /// DaemonSet pods always stay. With =false, refuse a node that has any
     #[arg(long)]
     ignore_daemonsets: Option<bool>,
     /// Delete pods past their PodDisruptionBudgets
     #[arg(long)]
     disable_eviction: Option<bool>,
-    /// Obey PodDisruptionBudgets alone, as kubectl drain does, and do not keep other workloads up
-    #[arg(long)]
-    budgets_only: Option<bool>,
     /// The time that each pod gets to stop. Negative: the pod's own
     #[arg(long, value_name = "SECONDS", allow_negative_numbers = true,
         value_parser = clap::value_parser!(i64).range(..=31_536_000))]
@@ -97,25 +118,22 @@ enum DryRun {
 
 impl DrainFlags {
     pub fn drain_spec(&self) -> DrainSpec {
-        let on = |flag: Option<bool>| flag == Some(true);
-        let consent = |flag: Option<bool>| flag.map(|given| if given { Consent::Evict } else { Consent::Block });
-        let delete = on(self.disable_eviction).then(|| DrainRule { action: RuleAction::Delete, ..Default::default() });
+        let delete = (self.disable_eviction == Some(true))
+            .then(|| DrainRule { action: RuleAction::Delete, ..Default::default() });
         let on_timeout = self.on_timeout.map(|action| match action {
             TimeoutAction::Hold => OnTimeout::Hold,
             TimeoutAction::Release => OnTimeout::Release,
             TimeoutAction::Force => OnTimeout::Force,
         });
-        DrainSpec {
-            availability: on(self.budgets_only).then_some(Availability::BudgetsOnly),
-            unmanaged_pods: consent(self.force),
-            empty_dir: consent(self.delete_emptydir_data),
+        self.consents.over(DrainSpec {
             grace_period_seconds: self.grace_period.filter(|seconds| *seconds >= 0),
             load_balancer_delay: self.load_balancer_delay,
             timeout: self.timeout.filter(|timeout| timeout.0.is_positive()),
             // A script's short --timeout means "give up", and must not bring a policy's Force forward.
             on_timeout: on_timeout.or(self.timeout.map(|_| OnTimeout::Hold)),
             rules: self.pod_selector.iter().flat_map(PodSelector::skip_the_rest).chain(delete).collect(),
-        }
+            ..Default::default()
+        })
     }
 
     pub fn claim_spec(&self, requestor: String) -> NodeMaintenanceSpec {

@@ -7,7 +7,7 @@ use clap::{Arg, Command};
 const INTRODUCTION: &str = "\
 # Command line
 
-<!-- Generated from src/cli. To update: UPDATE_GENERATED=1 cargo test --lib manual -->
+This page is made from the commands' help by `make generate`.
 
 A copy of `drydock`, or a link to it, that is named `kubectl-drydock` and is on the `PATH` works as `kubectl drydock`.
 Durations are written as `90s`, `10m` or `1h30m`. Colour is off in a pipe and when `NO_COLOR` is set.
@@ -69,9 +69,5 @@ fn manual(mut root: Command) -> String {
 
 #[test]
 fn the_committed_manual_matches_the_commands() {
-    let (path, generated) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md"), manual(super::command("drydock")));
-    if std::env::var_os("UPDATE_GENERATED").is_some() {
-        std::fs::write(path, &generated).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == generated, "{path} is stale: run `make generate`");
+    crate::fixtures::assert_generated("docs/cli.md", &manual(super::command("drydock")));
 }

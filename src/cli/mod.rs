@@ -1,9 +1,9 @@
 //! The command line. Exit codes: 0 done, or nothing blocks; 1 blocked, timed out or failed; 2 wrong usage.
 
 mod claims;
+mod confirm;
 mod drain;
 mod flags;
-mod confirm;
 mod logs;
 mod nodes;
 mod operator;
@@ -12,8 +12,8 @@ mod plan;
 mod pod_selector;
 mod port;
 mod release;
-mod roll;
 mod retire;
+mod roll;
 mod run;
 mod screen;
 mod serve;
@@ -96,7 +96,7 @@ pub fn program() -> &'static str {
 
 fn command(program: &'static str) -> clap::Command {
     Cli::command().bin_name(program).mut_subcommands(|command| match command.get_name() {
-        "drain" | "roll" => flags::with_switches(command).args_override_self(true),
+        "plan" | "drain" | "roll" | "retire" => flags::with_switches(command).args_override_self(true),
         _ => command,
     })
 }

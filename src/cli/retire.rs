@@ -1,6 +1,6 @@
 //! `drydock retire`: makes the node's Machine, deletes it, and follows it. The operator does the work.
 
-use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{anyhow, bail};
 use kube::{
@@ -11,10 +11,10 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::timeout};
 
-use super::{Format, confirm::confirm, nodes::node_name, plan::Report};
+use super::{Format, confirm::confirm, flags::Consents, nodes::node_name, plan::Report, print_json, screen::Screen};
 use crate::{
     api::{
-        self, Availability, BOUND, CONFIRMED_OFF, Consent, GoDuration, INSTANCE_OFF, MachineSpec, OnDelete, Redfish,
+        self, BOUND, CONFIRMED_OFF, GoDuration, INSTANCE_OFF, MachineSpec, OnDelete, Redfish,
         condition::{self, STALLED},
     },
     cluster::{
@@ -46,21 +46,17 @@ pub struct Args {
     /// Give your word that the instance is off already, where no provider can show it
     #[arg(long)]
     confirmed_off: bool,
-    /// Obey PodDisruptionBudgets alone, as kubectl drain does (availability: BudgetsOnly)
-    #[arg(long)]
-    budgets_only: bool,
-    /// Let pods go that no controller would re-create (unmanagedPods: Evict)
-    #[arg(long)]
-    force: bool,
-    /// Let pods go whose emptyDir data is lost (emptyDir: Evict)
-    #[arg(long)]
-    delete_emptydir_data: bool,
+    #[command(flatten)]
+    consents: Consents,
     /// Stop following after this long. The retirement goes on [default: no limit]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<GoDuration>,
     /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
+    /// With json, the plan and progress go to standard error and the result to standard output
+    #[arg(long, short, value_enum, default_value_t)]
+    output: Format,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -77,6 +73,15 @@ enum Fate {
 type Feed = watch::Receiver<Option<Machine>>;
 
 pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+    let outcome = retire(&args, target, &Screen::plain(args.output)).await;
+    if args.output == Format::Json {
+        let error = outcome.as_ref().err().map(|failure| format!("{failure:#}"));
+        print_json(&json!({"node": args.node, "retired": outcome.is_ok(), "error": error}))?;
+    }
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+async fn retire(args: &Args, target: &Target, screen: &Screen) -> anyhow::Result<()> {
     let client = target.connect().await?;
     let machines = cluster::list::<Machine>(&client, "", &ListParams::default()).await;
     let machines = machines.map_err(|cause| anyhow!(error::explain_collection(&cause)))?;
@@ -86,29 +91,35 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
 
     let mut feed = match existing {
         Some(machine) if machine.meta.deleted.is_some() => {
-            say(&format!(
+            screen.say(&format!(
                 "Machine {} is already being deleted. Following it; its settings stay as they are.",
                 machine.meta
-            ))?;
+            ));
             feed(&client, machine)
         }
-        existing => start(&args, &client, node.as_ref(), existing).await?,
+        existing => start(args, &client, screen, node.as_ref(), existing).await?,
     };
     let limit =
         args.timeout.filter(|limit| limit.0.is_positive()).map_or(Duration::MAX, |limit| limit.0.unsigned_abs());
     let timed_out = |_| anyhow!("timed out. The retirement goes on: run this again to follow it");
-    timeout(limit, follow(&mut feed)).await.map_err(timed_out)??;
+    timeout(limit, follow(&mut feed, screen)).await.map_err(timed_out)??;
 
     let left = cluster::get::<Node>(&client, "", &args.node).await.map_err(explained)?;
     if left.zip(node).is_some_and(|(left, node)| left.meta.uid == node.meta.uid) {
         bail!("the Machine is gone but Node {} is not. See `kubectl get events -n default` for why", args.node);
     }
-    say(&format!("{} is retired.", args.node))?;
-    Ok(ExitCode::SUCCESS)
+    screen.say(&format!("{} is retired.", args.node));
+    Ok(())
 }
 
 /// Everything up to the deletion of the Machine, which is the point of no return.
-async fn start(args: &Args, client: &Client, node: Option<&Node>, existing: Option<Machine>) -> anyhow::Result<Feed> {
+async fn start(
+    args: &Args,
+    client: &Client,
+    screen: &Screen,
+    node: Option<&Node>,
+    existing: Option<Machine>,
+) -> anyhow::Result<Feed> {
     if node.is_none() && existing.is_none() {
         bail!("node {} not found. See `kubectl get nodes`", args.node);
     }
@@ -123,13 +134,15 @@ async fn start(args: &Args, client: &Client, node: Option<&Node>, existing: Opti
     }
     let spec = args.spec(existing.as_ref());
     if let Some(node) = node {
+        let mut table = Vec::new();
         Report::make(client, std::slice::from_ref(node), &spec.drain.clone().unwrap_or_default())
             .await?
-            .print(Format::Text)?;
+            .write_table(&mut table)?;
+        String::from_utf8_lossy(&table).lines().for_each(|line| screen.print(line));
     }
     let bound = existing.as_ref().and_then(|machine| Some(machine.status.instance.as_ref()?.id.as_str()));
-    say("")?;
-    say(&consequence(&spec, bound.or(node.and_then(|node| node.provider_id.as_deref()))))?;
+    screen.say("");
+    screen.say(&consequence(&spec, bound.or(node.and_then(|node| node.provider_id.as_deref()))));
     if !args.yes {
         confirm(&args.node).await?;
     }
@@ -152,7 +165,7 @@ async fn start(args: &Args, client: &Client, node: Option<&Node>, existing: Opti
         bail!("{refusal}\nThe node and its instance were not touched.");
     }
     api.delete(&name, &only_ours).await.map_err(explained)?;
-    say(&format!("Deleted Machine {name}. Interrupting this command cancels nothing."))?;
+    screen.say(&format!("Deleted Machine {name}. Interrupting this command cancels nothing."));
     Ok(feed)
 }
 
@@ -169,10 +182,7 @@ impl Args {
         if let Some(name) = &self.bmc_secret {
             spec.redfish.get_or_insert_with(Redfish::default).secret_name = name.clone();
         }
-        let drain = spec.drain.get_or_insert_default();
-        drain.availability = self.budgets_only.then_some(Availability::BudgetsOnly).or(drain.availability);
-        drain.unmanaged_pods = self.force.then_some(Consent::Evict).or(drain.unmanaged_pods);
-        drain.empty_dir = self.delete_emptydir_data.then_some(Consent::Evict).or(drain.empty_dir);
+        spec.drain = Some(self.consents.over(spec.drain.take().unwrap_or_default()));
         spec
     }
 }
@@ -250,20 +260,16 @@ async fn until_ready(feed: &mut Feed) -> anyhow::Result<()> {
     }
 }
 
-async fn follow(feed: &mut Feed) -> anyhow::Result<()> {
+async fn follow(feed: &mut Feed, screen: &Screen) -> anyhow::Result<()> {
     let mut shown = String::new();
     loop {
         let Some(Machine { status, meta, .. }) = feed.borrow_and_update().clone() else { return Ok(()) };
         let stalled = if condition::is_true(&status.conditions, STALLED) { ", stalled" } else { "" };
         let line = status.phase.map(|phase| format!("{phase:?}{stalled}: {}", status.summary()));
         if let Some(line) = line.filter(|line| *line != shown && meta.deleted.is_some()) {
-            say(&line)?;
+            screen.say(&line);
             shown = line;
         }
         feed.changed().await.map_err(|_| anyhow!("cannot follow the Machine. The retirement goes on"))?;
     }
-}
-
-fn say(line: &str) -> std::io::Result<()> {
-    writeln!(std::io::stdout(), "{}", printable(line))
 }

@@ -26,17 +26,21 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(format: Format) -> Self {
+    /// Lines only, even on a terminal.
+    pub fn plain(format: Format) -> Self {
         let term = if format == Format::Json { Term::stderr() } else { Term::stdout() };
-        let rows = Arc::<Mutex<Rows>>::default();
-        let can_redraw = term.is_term() && std::env::var_os("TERM").is_some_and(|name| name != "dumb");
-        let live = can_redraw.then(|| {
-            let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::term_like(Box::new(term.clone())));
+        Self { term, rows: Arc::default(), live: None }
+    }
+
+    pub fn new(format: Format) -> Self {
+        let mut screen = Self::plain(format);
+        if screen.term.is_term() && std::env::var_os("TERM").is_some_and(|name| name != "dumb") {
+            let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::term_like(Box::new(screen.term.clone())));
             bar.set_style(ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            tokio::spawn(redraw(bar.clone(), term.clone(), rows.clone()));
-            bar
-        });
-        Self { term, rows, live }
+            tokio::spawn(redraw(bar.clone(), screen.term.clone(), screen.rows.clone()));
+            screen.live = Some(bar);
+        }
+        screen
     }
 
     pub fn show(&self, node: &str, row: Row) {

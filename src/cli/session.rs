@@ -100,7 +100,7 @@ impl Session {
         self.is_own_operator.set(standalone.is_some());
         let serving = async {
             if let Some(standalone) = &mut standalone {
-                standalone.serve(&self.client).await?;
+                standalone.serve().await?;
                 standalone.resign().await;
                 self.screen.say("An operator has started, and takes over from here.");
             }

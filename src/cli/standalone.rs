@@ -63,6 +63,7 @@ fn only_standalone_leads(leaders: &[Leader]) -> bool {
 pub struct Standalone {
     namespaces: BTreeSet<String>,
     elections: Vec<Election>,
+    cluster: Cluster,
 }
 
 impl Standalone {
@@ -88,21 +89,26 @@ impl Standalone {
             leaders.into_iter().map(|leader| leader.namespace).chain([NAMESPACE.into()]).collect();
         let identity = format!("{IDENTITY_PREFIX}{}_{:x}", std::process::id(), Timestamp::now().as_nanosecond());
         let elect = |namespace: &String| Election::new(session.client.clone(), namespace, identity.clone());
-        Ok(Some(Self { elections: namespaces.iter().map(elect).collect(), namespaces }))
+        Ok(Some(Self {
+            elections: namespaces.iter().map(elect).collect(),
+            namespaces,
+            cluster: Cluster::new(session.client.clone()),
+        }))
     }
 
     /// Ends only on a failure, or when an operator has started.
-    pub async fn serve(&mut self, client: &Client) -> anyhow::Result<()> {
-        let cluster = Cluster::new(client.clone());
+    pub async fn serve(&mut self) -> anyhow::Result<()> {
+        let (cluster, client) = (&self.cluster, &self.cluster.client);
         tokio::select! {
             biased;
             () = operator_starts(client, &self.namespaces) => Ok(()),
             refusal = cluster.cache.run(client) => Err(refusal),
-            outcome = act_while_leading(&cluster, &mut self.elections) => outcome,
+            outcome = act_while_leading(cluster, &mut self.elections) => outcome,
         }
     }
 
     pub async fn resign(&mut self) {
+        self.cluster.settle().await;
         join_all(self.elections.iter_mut().map(Election::resign)).await;
     }
 }

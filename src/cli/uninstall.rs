@@ -1,18 +1,20 @@
 //! `drydock uninstall`: takes everything of drydock's off the cluster's objects, with no operator running.
 
-use std::{io::Write, process::ExitCode, time::Duration};
+use std::{io::Write, process::ExitCode};
 
 use anyhow::bail;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, Patch},
 };
 use serde_json::{Value, json};
 
-use super::confirm::confirm;
+use super::{
+    confirm::confirm,
+    operator::{Leader, PATIENCE},
+};
 use crate::{
     api::marks::{CLAIM_FINALIZER, MACHINE_FINALIZER, ROLLED, TEMPLATE_HASH},
     cluster::{
@@ -129,20 +131,15 @@ async fn if_installed<T: Object>(client: &Client) -> kube::Result<Vec<T>> {
 
 /// The namespace of a leader Lease that is being renewed. A killed operator's looks held, so only a change counts.
 async fn running_operator(client: &Client) -> kube::Result<Option<String>> {
-    const TWO_RENEWALS: Duration = Duration::from_secs(5);
-    let (api, params) =
-        (Api::<Lease>::all(client.clone()), ListParams::default().fields(&format!("metadata.name={LEASE_NAME}")));
-    let held = async || -> kube::Result<Vec<Lease>> {
-        let has_holder =
-            |lease: &Lease| lease.spec.iter().flat_map(|spec| &spec.holder_identity).any(|holder| !holder.is_empty());
-        Ok(api.list(&params).await?.into_iter().filter(has_holder).collect())
+    let held = async || -> kube::Result<Vec<Leader>> {
+        Ok(Leader::list(client).await?.into_iter().filter(|leader| leader.holder.is_some()).collect())
     };
     let before = held().await?;
     if before.is_empty() {
         return Ok(None);
     }
-    tokio::time::sleep(TWO_RENEWALS).await;
-    Ok(held().await?.into_iter().find(|lease| !before.contains(lease)).and_then(|lease| lease.metadata.namespace))
+    tokio::time::sleep(PATIENCE).await;
+    Ok(held().await?.into_iter().find(|lease| !before.contains(lease)).map(|lease| lease.namespace))
 }
 
 /// False if an object had changed, so that this stage is not finished.

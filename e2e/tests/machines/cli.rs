@@ -12,12 +12,12 @@ async fn retire_shows_the_plan_and_follows_the_machine_to_the_end() {
     let rig = Rig::new(lab().await, Cloud::Redfish).await;
     let retire = rig.spawn_drydock(&["retire", &rig.node, "--yes", "--bmc-secret", &rig.vm.name]);
     rig.asked(1).await;
-    let follower = rig.spawn_drydock(&["retire", &rig.node]);
+    let follower = rig.spawn_drydock(&["retire", &rig.node, "-o", "json"]);
     eventually("a second command follows it too", async || follower.log().contains("ShuttingDown").then_some(())).await;
     rig.complete().await;
 
     assert_contains!(retire.wait().await.ok(), rig.db.key(), "powered off", "ShuttingDown", "retired");
-    assert_contains!(follower.wait().await.ok(), "retired");
+    assert_eq!(follower.wait().await.json()["retired"], true);
     assert_eq!(rig.vm.calls(), [Call::Stop]);
 }
 
