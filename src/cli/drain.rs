@@ -26,6 +26,7 @@ use crate::{
         connection::Target,
         model::{Claim, Node},
     },
+    text::some_of,
 };
 
 pub const DEFAULT_OWNER: &str = "drain";
@@ -105,9 +106,11 @@ async fn drain(session: &Session, args: &Args, nodes: &[Node], taken: &mut Vec<T
     if outcome.as_ref().is_err_and(|failure| !failure.is::<Interrupted>()) {
         let unstarted = |one: &&Taken| one.is_new && one.claim.now().is_some_and(|now| now.grant().is_none());
         let unstarted: Vec<_> = taken.iter().filter(unstarted).map(|one| &one.claim).collect();
-        for claim in unstarted.iter().filter_map(|claim| claim.now()) {
-            let withdrawn = format!("not started, so its claim is withdrawn. {}", Row::of(&claim).message);
-            session.screen.finish(&claim.node, Color::Yellow, withdrawn.trim_end());
+        let queued: Vec<_> = unstarted.iter().filter_map(|claim| claim.now()).collect();
+        queued.iter().for_each(|claim| session.screen.forget(&claim.node));
+        if let Some(first) = queued.first() {
+            let nodes = some_of(queued.iter().map(|claim| &claim.node));
+            session.screen.warn(&format!("Not started, and withdrawn: {nodes}. {}", Row::of(first).message));
         }
         tokio::select! {
             withdrawn = session.withdraw(unstarted) => withdrawn?,

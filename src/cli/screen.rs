@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, io::Write, sync::Arc, time::Duration};
 
 use console::{Color, Term, measure_text_width, style, truncate_str};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -21,40 +20,63 @@ type Rows = BTreeMap<String, (Row, Instant)>;
 
 pub struct Screen {
     term: Term,
-    rows: Arc<Mutex<Rows>>,
-    live: Option<ProgressBar>,
+    canvas: Arc<Mutex<Canvas>>,
+}
+
+#[derive(Default)]
+struct Canvas {
+    rows: Rows,
+    is_live: bool,
+    /// The picture that is on the terminal, just above the cursor.
+    drawn: Vec<String>,
+}
+
+impl Canvas {
+    /// Puts `line` where the picture was, and the present picture below it, in one write so that nothing flickers.
+    fn draw(&mut self, mut term: &Term, line: Option<&str>) {
+        let (height, width) = term.size();
+        let room = [width.saturating_sub(1), height.saturating_sub(2)].map(usize::from);
+        let wanted = if self.is_live { picture(&self.rows, room[0], room[1]) } else { Vec::new() };
+        if line.is_none() && wanted == self.drawn {
+            return;
+        }
+        // The cursor's own line may hold an echoed ^C.
+        let erase = if self.drawn.is_empty() { String::new() } else { format!("\r\x1b[{}A\x1b[J", self.drawn.len()) };
+        let lines: String =
+            line.into_iter().chain(wanted.iter().map(String::as_str)).flat_map(|it| [it, "\n"]).collect();
+        // A reader that has gone away is no reason to abandon a node.
+        _ = term.write_all((erase + &lines).as_bytes());
+        self.drawn = wanted;
+    }
 }
 
 impl Screen {
     /// Lines only, even on a terminal.
     pub fn plain(format: Format) -> Self {
-        let term = if format == Format::Json { Term::stderr() } else { Term::stdout() };
-        Self { term, rows: Arc::default(), live: None }
+        Self { term: if format == Format::Json { Term::stderr() } else { Term::stdout() }, canvas: Arc::default() }
     }
 
     pub fn new(format: Format) -> Self {
-        let mut screen = Self::plain(format);
+        let screen = Self::plain(format);
         if screen.term.is_term() && std::env::var_os("TERM").is_some_and(|name| name != "dumb") {
-            let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::term_like(Box::new(screen.term.clone())));
-            bar.set_style(ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            tokio::spawn(redraw(bar.clone(), screen.term.clone(), screen.rows.clone()));
-            screen.live = Some(bar);
+            screen.canvas.lock().is_live = true;
+            tokio::spawn(redraw(screen.term.clone(), screen.canvas.clone()));
         }
         screen
     }
 
     pub fn show(&self, node: &str, row: Row) {
-        let mut rows = self.rows.lock();
-        let old = rows.remove(node);
-        if self.live.is_none() {
-            news(old.as_ref().map(|(old, _)| old), &row).iter().for_each(|line| self.say(&format!("{node}: {line}")));
-        }
+        let mut canvas = self.canvas.lock();
+        let old = canvas.rows.remove(node);
+        let lines = if canvas.is_live { Vec::new() } else { news(old.as_ref().map(|(old, _)| old), &row) };
         let since = old.filter(|(old, _)| old.phase == row.phase).map_or_else(Instant::now, |(_, since)| since);
-        rows.insert(node.into(), (row, since));
+        canvas.rows.insert(node.into(), (row, since));
+        drop(canvas);
+        lines.iter().for_each(|line| self.say(&format!("{node}: {line}")));
     }
 
     pub fn forget(&self, node: &str) {
-        self.rows.lock().remove(node);
+        self.canvas.lock().rows.remove(node);
     }
 
     /// Takes a node out of the live picture, with a last line that stays.
@@ -67,13 +89,15 @@ impl Screen {
         self.print(&printable(line));
     }
 
-    pub fn warn(&self, line: &str) {
-        self.print(&style(printable(line)).yellow().to_string());
+    pub fn warn(&self, text: &str) {
+        wrap(text, "", self.width()).iter().for_each(|line| self.print(&style(line).yellow().to_string()));
     }
 
     /// Removes the live picture.
     pub fn close(&self) {
-        self.live.iter().for_each(ProgressBar::finish_and_clear);
+        let mut canvas = self.canvas.lock();
+        canvas.is_live = false;
+        canvas.draw(&self.term, None);
     }
 
     pub fn width(&self) -> usize {
@@ -84,12 +108,7 @@ impl Screen {
     pub fn print(&self, line: &str) {
         // Colour follows standard output, which may be a terminal while this stream is not.
         let line = if self.term.is_term() { line.into() } else { console::strip_ansi_codes(line) };
-        // A reader that has gone away is no reason to abandon a node.
-        let write = || _ = writeln!(&self.term, "{line}");
-        match self.live.as_ref().filter(|bar| !bar.is_finished()) {
-            Some(bar) => bar.suspend(write),
-            None => write(),
-        }
+        self.canvas.lock().draw(&self.term, Some(&line));
     }
 }
 
@@ -104,14 +123,9 @@ pub fn width(term: &Term) -> usize {
     term.size_checked().filter(|_| term.is_term()).map_or(usize::MAX, |(_, width)| width.into())
 }
 
-async fn redraw(bar: ProgressBar, term: Term, rows: Arc<Mutex<Rows>>) {
-    while !bar.is_finished() {
-        let (height, width) = term.size();
-        let lines = picture(&rows.lock(), usize::from(width).saturating_sub(1), usize::from(height).saturating_sub(2));
-        let frame = lines.join("\n");
-        if frame != bar.message() {
-            bar.set_message(frame);
-        }
+async fn redraw(term: Term, canvas: Arc<Mutex<Canvas>>) {
+    while canvas.lock().is_live {
+        canvas.lock().draw(&term, None);
         tokio::time::sleep(FRAME).await;
     }
 }

@@ -12,7 +12,7 @@ use super::{
     Format, nodes,
     operator::{Leader, PATIENCE},
     outlook::Row,
-    print_json,
+    print_json, roll,
     screen::{self, age, details, wrap},
 };
 use crate::{
@@ -112,6 +112,9 @@ impl Report {
             let mut row = Row::of(claim);
             if row.phase == "Ready" && !nodes.iter().any(|node| node.meta.name == claim.node && node.unschedulable) {
                 row = Row::new("Stale", "It says Ready, but the node is not cordoned. Is the operator running?");
+            }
+            if row.message.is_empty() {
+                row.message = roll::command_state(claim).unwrap_or_default().into();
             }
             ClaimReport {
                 node: claim.node.to_string(),

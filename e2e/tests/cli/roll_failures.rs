@@ -32,6 +32,7 @@ async fn a_failure_keeps_that_node_out_withdraws_the_rest_and_a_rerun_skips_what
 
     assert_eq!(held(&lab).await, [&*second]);
     assert!(lab.node(&second).await.is_cordoned());
+    assert_contains!(lab.drydock(&["status", &second]).await.ok(), "command failed here");
     assert!(!history.ever(|node| node.is_cordoned() && ![&*first, &*second].contains(&node.name())).await);
 
     assert_contains!(work.roll(&lab, &[]).wait().await.ok(), format!("Skipping {first}"), "4 of 4 nodes done");

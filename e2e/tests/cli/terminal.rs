@@ -24,7 +24,7 @@ async fn a_terminal_shows_a_live_bar_and_blockers_in_colour_unless_no_color_is_s
         open_budget(&lab).await;
 
         let shown = drain.wait().await.ok();
-        assert_contains!(shown, "0/2 pods", "\x1b[2K", "drained");
+        assert_contains!(shown, "0/2 pods", "A\x1b[J", "drained");
         assert_eq!(shown.contains("\x1b[32m"), !no_color, "{shown:?}");
         assert_eq!(shown.contains("\x1b[0m"), !no_color, "{shown:?}");
     }

@@ -18,6 +18,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use self::turn::command_state;
 use self::{
     command::Command,
     record::Record,

@@ -60,6 +60,15 @@ pub fn heartbeat(claim: &Claim) -> Option<&str> {
     claim.labels.get(ROLL_COMMAND).filter(|state| state.starts_with(RUNNING))
 }
 
+/// What a roll's command is doing with the claim's node, for `status`.
+pub fn command_state(claim: &Claim) -> Option<&'static str> {
+    match claim.labels.get(ROLL_COMMAND)? {
+        FAILED => Some("The roll's command failed here. Repair the node, then run the roll again or release the node."),
+        SUCCEEDED => Some("The roll's command is done here, and the node has yet to be given back."),
+        _ => Some("The roll's command has started here, and has not reported its end."),
+    }
+}
+
 /// Whether the claim on a node that is recorded as done is the one that did it, and not another roll's.
 pub fn is_left_to_return(claim: &Claim) -> bool {
     claim.labels.get(ROLL_COMMAND).is_some_and(|state| state != FAILED)
