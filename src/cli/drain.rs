@@ -102,11 +102,12 @@ async fn drain(session: &Session, args: &Args, nodes: &[Node], taken: &mut Vec<T
             limit = expiry(limit, began) => Err(anyhow!("timed out after {limit}")),
         };
     }
-    // A claim that never got its turn would otherwise drain the node later, when nobody expects it.
+    // New claims without a slot go: a queued one would drain the node later, when nobody expects it.
     if outcome.as_ref().is_err_and(|failure| !failure.is::<Interrupted>()) {
         let unstarted = |one: &&Taken| one.is_new && one.claim.now().is_some_and(|now| now.grant().is_none());
         let unstarted: Vec<_> = taken.iter().filter(unstarted).map(|one| &one.claim).collect();
-        let queued: Vec<_> = unstarted.iter().filter_map(|claim| claim.now()).collect();
+        let queued: Vec<_> =
+            unstarted.iter().filter_map(|claim| claim.now()).filter(|now| !now.is_released()).collect();
         queued.iter().for_each(|claim| session.screen.forget(&claim.node));
         if let Some(first) = queued.first() {
             let nodes = some_of(queued.iter().map(|claim| &claim.node));

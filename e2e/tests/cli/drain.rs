@@ -79,7 +79,13 @@ async fn a_claim_that_gave_its_node_back_is_replaced_by_the_next_run() {
     let lab = Lab::shared().await;
     let node = blocked_node(&lab).await;
     let first = lab.drydock(&["drain", &node, "--budgets-only", "--timeout=1s", "--on-timeout=release"]).await;
-    assert_contains!(exits(1, first), "given back");
+    assert_contains!(exits(1, first), "Not Ready after 1s");
+    assert!(!lab.node(&node).await.is_cordoned());
+    let spec = json!({"drain": {"availability": "BudgetsOnly", "timeout": "1s", "onTimeout": "Release"}});
+    let mut left_behind = lab.claim_manifest(&node, spec);
+    left_behind["metadata"]["name"] = drain_claim(&lab, &node).name.into();
+    lab.create(left_behind).await;
+    drain_claim(&lab, &node).reaches("Released").await;
     open_budget(&lab).await;
 
     lab.drydock(&["drain", &node]).await.ok();

@@ -25,9 +25,12 @@ async fn other_requesters_claims_go_only_when_asked_and_a_machines_never() {
     for requestor in ["storage", "network"] {
         lab.claim(&node, json!({"requestor": requestor})).await.ready().await;
     }
-    let mut retiring = lab.claim_manifest(&node, json!({}));
-    retiring["metadata"]["labels"] = json!({"drydock.dev/machine": "some-uid"});
-    let retiring = lab.create(retiring).await;
+    let spec = json!({"nodeName": node, "onDelete": "Wait"});
+    lab.create(json!({"apiVersion": MACHINE.0, "kind": MACHINE.1, "metadata": {"name": node}, "spec": spec})).await;
+    lab.until(MACHINE, &node, "it is Bound", |machine| machine.is("Bound")).await;
+    lab.delete(MACHINE, &node).await;
+    let is_retiring = |claim: &Object| claim.node() == node && claim.label("drydock.dev/machine").is_some();
+    let retiring = lab.until_any(CLAIM, Select::All, "the Machine has claimed the node", is_retiring).await;
     lab.drydock(&["drain", &node]).await.ok();
 
     for (flags, code, left) in [

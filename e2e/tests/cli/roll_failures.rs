@@ -121,6 +121,16 @@ async fn a_drain_that_times_out_never_runs_the_command() {
 }
 
 #[tokio::test]
+async fn a_timeout_that_forces_the_drain_is_not_a_failure() {
+    let lab = Lab::shared().await;
+    let node = blocked_node(&lab).await;
+
+    lab.drydock(&["roll", &node, "--budgets-only", "--timeout=1s", "--on-timeout=force", "--", "true"]).await.ok();
+
+    assert_eq!(lab.pods_on(&node).await, []);
+}
+
+#[tokio::test]
 async fn ctrl_c_withdraws_the_queue_and_lets_the_running_command_end() {
     let lab = Lab::shared().await;
     let nodes = pool::<3>(&lab, 1).await;
