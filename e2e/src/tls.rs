@@ -28,11 +28,15 @@ impl Identity {
     fn issue(hosts: &[&str]) -> Result<Self, rcgen::Error> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
         authority.distinguished_name.push(DnType::CommonName, "drydock lab");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
         let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
-        let certificate = CertificateParams::new(hosts)?.signed_by(&key, &authority)?;
+        let mut certificate = CertificateParams::new(hosts)?;
+        // Python 3.13 and later insist on this, and on the authority's key usage.
+        certificate.use_authority_key_identifier_extension = true;
+        let certificate = certificate.signed_by(&key, &authority)?;
         Ok(Self { ca: authority.pem(), certificate: certificate.pem(), key: key.serialize_pem() })
     }
 

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
 
-use super::{Format, nodes::Nodes, print_json, snapshot};
+use super::{Format, flags::Consents, nodes::Nodes, print_json, snapshot};
 use crate::{
     admission::{self, Hold},
-    api::{Availability, Consent, DrainSpec},
+    api::DrainSpec,
     cluster::{connection::Target, error, model::Node},
     drain::{
         Options,
@@ -30,15 +30,8 @@ const CAVEATS: [&str; 4] = [
 pub struct Args {
     #[command(flatten)]
     nodes: Nodes,
-    /// Obey PodDisruptionBudgets alone, as kubectl drain does (availability: BudgetsOnly)
-    #[arg(long)]
-    budgets_only: bool,
-    /// Let pods go that no controller would re-create (unmanagedPods: Evict)
-    #[arg(long)]
-    force: bool,
-    /// Let pods go whose emptyDir data is lost (emptyDir: Evict)
-    #[arg(long)]
-    delete_emptydir_data: bool,
+    #[command(flatten)]
+    consents: Consents,
     /// A table for people, or JSON for scripts
     #[arg(long, short, value_enum, default_value_t)]
     output: Format,
@@ -62,12 +55,7 @@ struct NodeReport {
 
 pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let client = target.connect().await?;
-    let drain = DrainSpec {
-        availability: args.budgets_only.then_some(Availability::BudgetsOnly),
-        unmanaged_pods: args.force.then_some(Consent::Evict),
-        empty_dir: args.delete_emptydir_data.then_some(Consent::Evict),
-        ..Default::default()
-    };
+    let drain = args.consents.over(DrainSpec::default());
     Report::make(&client, &args.nodes.resolve(&client).await?, &drain).await?.print(args.output)
 }
 
@@ -94,7 +82,7 @@ impl Report {
         Ok(ExitCode::from(u8::from(self.blocked)))
     }
 
-    fn write_table(&self, out: &mut impl Write) -> std::io::Result<()> {
+    pub fn write_table(&self, out: &mut impl Write) -> std::io::Result<()> {
         for node in &self.nodes {
             node.write_table(out)?;
             writeln!(out)?;

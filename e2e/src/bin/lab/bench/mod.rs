@@ -11,6 +11,7 @@ mod plan;
 mod preserve_cost;
 mod report;
 mod retire;
+mod roll;
 mod second_node;
 mod stage;
 mod waiting;
@@ -32,6 +33,8 @@ const ALL: &[(&str, Benchmark)] = &[
     ("preserve-cost", |runs| preserve_cost::run(runs).boxed_local()),
     ("plan", |runs| plan::run(runs).boxed_local()),
     ("retire", |runs| retire::run(runs).boxed_local()),
+    ("roll-8", |runs| roll::run(roll::SMALL, runs).boxed_local()),
+    ("roll-100", |runs| roll::run(roll::LARGE, runs).boxed_local()),
 ];
 
 #[derive(clap::Args)]
