@@ -1,0 +1,3 @@
+//! What only a real kubelet can show. These need root.
+
+mod equipment;
