@@ -108,12 +108,13 @@ impl Node {
 #[serde(from = "Parts<Unread>")]
 pub struct Namespace {
     pub meta: Meta,
+    pub start_guard_off: bool,
 }
 
 object!(Namespace, core::Namespace);
 
 impl From<Parts<Unread>> for Namespace {
     fn from(Parts { metadata, .. }: Parts<Unread>) -> Self {
-        Self { meta: metadata.meta() }
+        Self { meta: metadata.meta(), start_guard_off: metadata.turns_start_guard_off() }
     }
 }

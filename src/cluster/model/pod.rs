@@ -1,14 +1,15 @@
 //! Pods are most of the cache, so what the replicas of a workload have in common is stored once.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::LazyLock};
 
 use internment::ArcIntern;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AntiAffinity, Labels, Meta, Metadata, NodeSelector, Object, Owner, Parts, Placement, State, Text, Toleration,
-    Unread,
+    AntiAffinity, Labels, Meta, Metadata, NodeSelector, Object, Owner, Parts, Placement, Start, State, Text,
+    Toleration, Unread,
 };
 use crate::{
     api::{Selector, marks},
@@ -59,6 +60,11 @@ pub struct Pod {
     /// Set while it is released from its ReplicaSet.
     pub handover: Option<Box<Handover>>,
     pub trouble: Option<Box<Trouble>>,
+    pub host_network: bool,
+    /// When its first container started, in Unix seconds, unless all have restarted since.
+    pub started: Option<NonZeroU32>,
+    /// Set only while it is being started, or if the start guard stopped it.
+    pub start: Option<Box<Start>>,
 }
 
 impl Object for Pod {
@@ -161,6 +167,7 @@ struct Spec {
     affinity: Affinity,
     tolerations: Vec<Toleration>,
     priority: i32,
+    host_network: bool,
     volumes: Vec<Volume>,
 }
 
@@ -189,17 +196,36 @@ struct Volume {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Status {
-    phase: PodPhase,
-    conditions: Vec<State>,
+pub(super) struct Status {
+    pub phase: PodPhase,
+    pub conditions: Vec<State>,
+    pub start_time: Option<Timestamp>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
+    ephemeral_container_statuses: Vec<ContainerStatus>,
+}
+
+impl Status {
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses).chain(&self.ephemeral_container_statuses)
+    }
+
+    fn started(&self) -> Option<NonZeroU32> {
+        // A restart needs no new sandbox, so it says little about the node.
+        let first_runs = self.containers().filter(|container| container.restart_count == 0);
+        let times = first_runs.filter_map(|ContainerStatus { state, .. }| match &state.running {
+            Some(running) => running.started_at.as_ref(),
+            None => state.terminated.as_ref()?.started_at.as_ref(),
+        });
+        times.filter_map(|time| NonZeroU32::new(time.0.as_second().try_into().ok()?)).min()
+    }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerStatus {
-    state: core::ContainerState,
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct ContainerStatus {
+    pub state: core::ContainerState,
+    restart_count: i32,
 }
 
 impl From<Parts<Spec, Status>> for Pod {
@@ -226,6 +252,9 @@ impl From<Parts<Spec, Status>> for Pod {
             do_not_disrupt: asks_to_stay.into_iter().find_map(|(annotation, set)| set.then_some(annotation)),
             handover: metadata.annotation(marks::HANDOVER).and_then(|record| serde_json::from_str(record).ok()),
             trouble: trouble(&status, &metadata).map(Box::new),
+            host_network: spec.host_network,
+            started: status.started(),
+            start: Start::of(&status, &metadata).map(Box::new),
             labels: ArcIntern::new(metadata.labels),
             owners: ArcIntern::new(metadata.owner_references),
             finalizers: ArcIntern::new(metadata.finalizers),
