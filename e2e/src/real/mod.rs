@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 use self::node::Node;
 use crate::api::kinds::NODE;
@@ -93,6 +94,16 @@ impl RealLab {
     pub async fn import_image(&self, archive: &Path) {
         let nodes = self.nodes.lock().clone();
         futures::future::join_all(nodes.iter().map(|node| node.import(self, archive))).await;
+    }
+
+    /// Puts a pod's manifest into the node's own directory of them.
+    pub fn static_pod(&self, node: &str, name: &str, spec: Value) {
+        let nodes = self.nodes.lock();
+        let node = nodes.iter().find(|found| found.name == node).expect("a real node");
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": self.name}, "spec": spec});
+        // Moved into place, so that the kubelet never reads half of it.
+        std::fs::rename(self.file(name, pod.to_string()), node.directory.join(format!("static/{name}.json")))
+            .expect("the scratch directory is writable");
     }
 
     /// How many processes in the enclosure have `text` in their command line.

@@ -20,7 +20,7 @@ pub(super) fn kubelet() -> PathBuf {
 pub(super) struct Node {
     pub name: String,
     pub process: Process,
-    directory: PathBuf,
+    pub directory: PathBuf,
 }
 
 impl Node {
@@ -28,7 +28,9 @@ impl Node {
         let name = format!("{}-{number}", lab.name);
         let link = Link::add(number);
         let directory = lab.cluster.plane.scratch.fresh("node");
-        fs::create_dir_all(directory.join("cni")).expect("the scratch directory is writable");
+        for part in ["cni", "static"] {
+            fs::create_dir_all(directory.join(part)).expect("the scratch directory is writable");
+        }
         fs::hard_link(image, directory.join("image.tar")).expect("the image was built");
         for (file, content) in [
             ("containerd.toml", containerd_config(&directory)),
@@ -89,6 +91,7 @@ fn kubelet_config(directory: &Path) -> Value {
         // Only the enclosure can reach it.
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
+        "staticPodPath": directory.join("static"),
         "cgroupDriver": "cgroupfs",
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],

@@ -20,8 +20,11 @@ async fn nothing_outlives_a_test_that_is_killed_while_containers_run() {
         let [node] = lab.real_nodes().await;
         let script =
             format!("nc -w 5 $KUBERNETES_SERVICE_HOST $KUBERNETES_SERVICE_PORT </dev/null && sleep 600; : {marker}");
-        let container = json!({"name": "main", "image": drydock_e2e::real::IMAGE, "command": ["sh", "-c", script]});
-        lab.bare_pod("sleeper").on(&[&node]).pod_spec(json!({"containers": [container]})).create().await;
+        lab.bare_pod("sleeper")
+            .on(&[&node])
+            .pod_spec(crate::busybox(json!({"command": ["sh", "-c", script]})))
+            .create()
+            .await;
         let token = "/var/run/secrets/kubernetes.io/serviceaccount/token";
         lab.kubectl(&["exec", "-n", &lab.name, "sleeper", "--", "test", "-s", token]).await.ok();
         fs::write(marker, enclosure::current().unwrap()).unwrap();
