@@ -112,7 +112,12 @@ fn what_stays_and_what_needs_consent() {
         (annotated("kubernetes.io/config.mirror", "x"), plain(), "Stay"),
         (json!({"status": {"phase": "Succeeded"}}), plain(), "Stay"),
         (merged(terminating(30), &json!({"status": {"phase": "Failed"}})), plain(), "-"),
-        (merged(terminating(0), &json!({"status": {"phase": "Failed"}})), plain(), "Stay"),
+        (merged(terminating(0), &json!({"status": {"phase": "Failed"}})), plain(), "-"),
+        (
+            merged(terminating(0), &json!({"metadata": {"finalizers": ["x"]}, "status": {"phase": "Failed"}})),
+            plain(),
+            "Stay",
+        ),
         (plain(), plain(), "Unmanaged"),
         (plain(), json!({"unmanagedPods": "Evict"}), "Evict"),
         (plain(), rule("Evict"), "Evict"),
@@ -249,6 +254,9 @@ fn a_released_pod_serves_until_its_replacement_is_ready_or_is_given_back() {
     )
     .is("ReplacementFailing");
     handing_over(plain()).is("Evict");
+    let mut uncounted = handing_over(plain());
+    uncounted.world.budget("web", "web", [1, 2, 1], plain());
+    assert!(!uncounted.says("count the replacement").plan("a").blockers().any(|blocker| blocker.needs_action));
     handing_over(plain()).with(rule("Skip")).is("Restore");
     let mut scaled_down = handing_over(ready(false));
     scaled_down.world.deployment("web", &[], plain());
