@@ -18,12 +18,15 @@ fn impatient(args: &[&str]) -> Launch {
     Launch::args(args).env("DRYDOCK_START_MIN_AGE", "0s")
 }
 
-/// Scenarios take turns on one cluster. Without their Events, the pods that earlier ones left stuck count for nothing.
+/// Scenarios take turns on one cluster. What earlier ones left counts for nothing without its Events and nodes.
 async fn guarded(args: &[&str]) -> Lab {
     let lab = Lab::with_stopped_operator().await;
     let failures = lab.in_namespace("").list(EVENT, Select::Fields("type=Warning".into())).await;
     for event in failures {
         lab.in_namespace(event.namespace()).delete(EVENT, event.name()).await;
+    }
+    for node in lab.list(NODE, Select::All).await {
+        lab.delete(NODE, node.name()).await;
     }
     // So that failures on a scenario's own nodes are never cluster-wide.
     lab.many_nodes(3).await;

@@ -63,6 +63,22 @@ async fn a_bad_node_is_marked_then_quarantined_within_the_limits_and_returns_whe
 }
 
 #[tokio::test]
+async fn uninstall_takes_back_the_condition_and_the_quarantine() {
+    let lab = guarded(&[]).await;
+    let [bad, good] = lab.nodes().await;
+    lab.policy(json!({"quarantine": true})).await;
+    break_node(&lab, &bad, &good).await;
+    lab.until(NODE, &bad, "it is cordoned", Object::is_cordoned).await;
+    lab.operator().kill().await;
+
+    lab.drydock(&["uninstall", "--yes"]).await.ok();
+
+    let node = lab.node(&bad).await;
+    assert!(node.condition(CONDITION).is_null() && !node.is_cordoned(), "{node:?}");
+    assert_eq!(claims_on(&lab, &bad).await, []);
+}
+
+#[tokio::test]
 async fn a_cluster_wide_failure_is_only_reported_at_a_limited_rate_until_it_is_over() {
     const PODS: usize = 36;
     let lab = Lab::dedicated(Options { operator: false, ..Options::default() }).await;

@@ -71,6 +71,11 @@ pub fn own_condition(node: &Node) -> Option<&State> {
     condition(node).filter(|found| [FAILING, QUARANTINED, RECOVERED, RELEASED].contains(&found.reason.as_str()))
 }
 
+/// What to merge into the Node's conditions to take the guard's off, if it is there.
+pub fn condition_removal(node: &Node) -> Option<Value> {
+    own_condition(node).map(|_| json!({"type": START_FAILURES, "$patch": "delete"}))
+}
+
 fn condition(node: &Node) -> Option<&State> {
     node.conditions.iter().find(|condition| condition.kind == START_FAILURES)
 }
@@ -100,7 +105,7 @@ impl<'a> Examiner<'a> {
         let held = claim.filter(|claim| claim.meta.deleted.is_none());
         let lift = held.map(|claim| NodeStep::Lift(claim.meta.clone()));
         if self.mode == Mode::Off {
-            return present.map(|_| NodeStep::Condition(json!({"type": START_FAILURES, "$patch": "delete"}))).or(lift);
+            return condition_removal(node).map(NodeStep::Condition).or(lift);
         }
         if present.is_none() && failures.is_empty() {
             return lift;

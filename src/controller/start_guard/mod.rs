@@ -33,7 +33,7 @@ use self::{
 };
 pub use self::{
     book::{Book, EVENT_SELECTOR, Stuck},
-    health::own_condition,
+    health::condition_removal,
     settings::Settings,
 };
 use crate::{
