@@ -29,3 +29,27 @@ async fn a_drain_takes_no_more_pods_of_a_workload_whose_replacement_was_stopped(
     lab.script(&second, State::Ready).await;
     claim.ready().await;
 }
+
+#[tokio::test]
+async fn drains_go_on_when_the_guard_may_not_watch_events() {
+    let lab = Lab::with_stopped_operator().await;
+    let [node, _spare] = lab.nodes().await;
+    let core = "pods pods/eviction nodes nodes/status namespaces services persistentvolumes persistentvolumeclaims";
+    let groups = ["apps", "policy", "drydock.dev", "storage.k8s.io", "networking.k8s.io", "coordination.k8s.io"];
+    let rules = json!([
+        {"apiGroups": [""], "resources": Vec::from_iter(core.split(' ')), "verbs": ["*"]},
+        {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
+    ]);
+    let rbac = "rbac.authorization.k8s.io/v1";
+    lab.create(json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"name": lab.name}, "rules": rules}))
+        .await;
+    lab.kubectl(&["create", "clusterrolebinding", &lab.name, "--clusterrole", &lab.name, "--user", user::NOBODY])
+        .await
+        .ok();
+    lab.operator().start_with(Launch { kubeconfig: Some(lab.kubeconfig(user::NOBODY)), ..Launch::default() }).await;
+    let complaint = "the start guard is not running: cannot watch events";
+    eventually("it says what it lacks", async || lab.operator().log().contains(complaint).then_some(())).await;
+
+    lab.deployment("web").on(&[&node]).create().await;
+    lab.claim(&node, json!({})).await.ready().await;
+}

@@ -163,9 +163,9 @@ impl Book {
         self.stops.iter().flat_map(|(owner, stops)| stops.iter().map(move |stop| (owner, stop)))
     }
 
-    /// Whether it holds nothing that a change to another object could make matter.
-    pub fn is_quiet(&self, world: &World) -> bool {
-        self.stops.is_empty() && self.tallies.keys().all(|key| find(world, key).is_none())
+    /// Whether any pod that exists has a tally.
+    pub fn has_suspects(&self, world: &World) -> bool {
+        self.tallies.keys().any(|key| find(world, key).is_some())
     }
 
     /// The longest stuck first.

@@ -30,6 +30,8 @@ pub struct Decision<'a> {
     pub stuck: Vec<Stuck<'a>>,
     pub braked: bool,
     pub failing_nodes: usize,
+    /// Nothing is wrong, so only a new failure can change that.
+    pub idle: bool,
     /// When time alone will change something.
     pub again: Option<Timestamp>,
 }
@@ -137,5 +139,6 @@ pub fn decide<'a>(world: &'a World, book: &'a Book, settings: &Settings, now: Ti
     steps.append(&mut reports);
     let conditions = world.nodes.iter().filter_map(|node| health::own_condition(node));
     let failing_nodes = conditions.filter(|condition| condition.status == "True").count();
-    Decision { steps, stuck, braked, failing_nodes, again: alarms.into_iter().min() }
+    let idle = steps.is_empty() && failures.is_empty() && failing_nodes == 0 && !book.has_suspects(world);
+    Decision { steps, stuck, braked, failing_nodes, idle, again: alarms.into_iter().min() }
 }

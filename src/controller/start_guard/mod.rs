@@ -65,7 +65,7 @@ struct Guard {
 struct State {
     book: Book,
     pace: Pace,
-    /// Nothing was wrong at the last pass, so other pods' changes cannot matter.
+    /// As of the last pass.
     idle: bool,
     pass_requested: bool,
     took: Duration,
@@ -175,7 +175,7 @@ impl Guard {
                 reported.push(stuck.pod.clone());
             }
         }
-        *idle = decision.steps.is_empty() && decision.failing_nodes == 0 && book.is_quiet(&world);
+        *idle = decision.idle;
         reported.iter().for_each(|pod| book.mark_reported(pod));
         (*pass_requested, *took) = (false, started.elapsed());
         (writes, again)
