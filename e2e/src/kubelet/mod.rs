@@ -3,6 +3,7 @@
 //! One watch on all pods feeds a small task per pod, and each node has a task that renews its Lease. Nodes that were
 //! not registered here are left alone, so real kubelets can join the same cluster.
 
+mod failing;
 mod pod;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::failing::Fault;
 pub use self::pod::{SCRIPT, Script, State};
 use crate::api::kinds::{LEASE, POD};
 use crate::api::{Api, Refusal, Select};

@@ -1,6 +1,7 @@
 //! One pod's life on a simulated kubelet.
 
 use std::net::Ipv4Addr;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,9 @@ pub(super) struct Worker {
     name: String,
     uid: String,
     address: String,
+    /// When the kubelet took it on, and when its containers started. Neither ever changes.
+    accepted: String,
+    started: OnceLock<String>,
     /// The name and image of each.
     containers: Vec<(Value, Value)>,
 }
@@ -129,6 +133,8 @@ impl Worker {
             name: pod.name().into(),
             uid: pod.uid().into(),
             address: Ipv4Addr::from_bits(Ipv4Addr::new(10, 128, 0, 0).to_bits() + serial).to_string(),
+            accepted: now(),
+            started: OnceLock::new(),
             containers: pod
                 .items("/spec/containers")
                 .iter()
@@ -177,24 +183,33 @@ impl Worker {
                 return self.api.try_delete(POD, &self.name, options).await;
             }
             Step::Report(state) => self.status(*state),
-            Step::Expire => crate::object::merged(self.status(State::Failed), json!({"reason": "DeadlineExceeded"})),
+            Step::Expire => {
+                let message = "Pod was active on the node longer than the specified deadline";
+                crate::object::merged(
+                    self.status(State::Failed),
+                    json!({"reason": "DeadlineExceeded", "message": message}),
+                )
+            }
         };
         self.api.try_patch_status(POD, &self.name, json!({"metadata": {"uid": self.uid}, "status": status})).await
     }
 
     fn status(&self, state: State) -> Value {
         let now = now();
-        let exited =
-            |code: i32, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": now}});
+        let started = || self.started.get_or_init(|| now.clone());
+        let exited = |code: i32, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": started(), "finishedAt": now}});
         let (phase, container) = match state {
-            State::Ready | State::NotReady => ("Running", json!({"running": {"startedAt": now}})),
+            State::Ready | State::NotReady => ("Running", json!({"running": {"startedAt": started()}})),
             State::CrashLoop => ("Running", json!({"waiting": {"reason": "CrashLoopBackOff"}})),
             State::Pending => ("Pending", json!({"waiting": {"reason": "ContainerCreating"}})),
             State::Succeeded => ("Succeeded", exited(0, "Completed")),
+            State::Failed if self.started.get().is_none() => {
+                ("Failed", json!({"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}))
+            }
             State::Failed => ("Failed", exited(137, "Error")),
         };
         let ready = state == State::Ready;
-        let conditions = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)]
+        let conditions = [("PodScheduled", true), ("PodReadyToStartContainers", phase == "Running"), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)]
             .map(|(kind, holds)| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now}));
         let restarts = if state == State::CrashLoop { 5 } else { 0 };
         let containers = self.containers.iter().map(|(name, image)| {
@@ -202,7 +217,7 @@ impl Worker {
         });
         json!({
             "phase": phase,
-            "startTime": now,
+            "startTime": self.accepted,
             "podIP": self.address,
             "podIPs": [{"ip": self.address}],
             "conditions": conditions,

@@ -33,8 +33,11 @@ async fn nothing_outlives_a_test_that_is_killed_while_containers_run() {
     if !enclosure::is_possible() {
         return;
     }
-    let host =
-        || shell("cat /proc/sys/vm/overcommit_memory /proc/sys/kernel/panic*; ls -d /var/lib/* /var/log/* /opt/*");
+    let host = || {
+        shell(
+            "cat /proc/sys/vm/overcommit_memory /proc/sys/kernel/panic*; ls /var/lib/kubelet /var/lib/cni /var/log/pods",
+        )
+    };
     let before = host();
     let scratch = Scratch::default();
     let marker = scratch.fresh("running");

@@ -109,7 +109,10 @@ impl Subscriber for Guard {
 
 impl Guard {
     async fn follow_events(&self) {
-        while self.settings.mode != Mode::Off {
+        if self.settings.mode == Mode::Off {
+            return;
+        }
+        loop {
             let config = watcher::Config::default().fields(EVENT_SELECTOR);
             let refusal = watch::follow::<PodEvent>(&self.cluster.client, config, &self.events, |event| {
                 // An Event that expires takes no attempt back.
