@@ -44,6 +44,10 @@ pub struct Metrics {
     pub stalled_machines: By<Gauge>,
     pub machine_steps: By<Counter>,
     pub cloud_errors: By<Counter>,
+    pub start_failures: By<Counter>,
+    pub stuck_pods: By<Gauge>,
+    pub start_guard_braked: Gauge,
+    pub start_failure_nodes: Gauge,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
@@ -65,6 +69,10 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         stalled_machines: by(r, "stalled_machines", "phase", "Machines that are Stalled"),
         machine_steps: by(r, "machine_steps", "step", "Steps that Machines took, by the reason of their Event"),
         cloud_errors: by(r, "cloud_errors", "provider", "Calls to a provider that failed"),
+        start_failures: by(r, "start_failures", "action", "Pods that went past the cap on start attempts"),
+        stuck_pods: by(r, "stuck_pods", "cause", "Pods whose sandbox or container cannot be created"),
+        start_guard_braked: plain(r, "start_guard_braked", "1 while starts fail cluster-wide", Gauge::default()),
+        start_failure_nodes: plain(r, "start_failure_nodes", "Nodes whose StartFailures is true", Gauge::default()),
         registry,
     }
 });

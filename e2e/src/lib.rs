@@ -33,6 +33,7 @@ pub mod operator;
 pub mod placement;
 pub mod process;
 pub mod programs;
+pub mod real;
 pub mod tls;
 pub mod wait;
 pub mod webhook;

@@ -22,6 +22,14 @@ pub const HANDOVER: &str = "drydock.dev/handover";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// Pod annotation: why the start guard stopped it.
 pub const START_FAILURE: &str = "drydock.dev/start-failure";
+/// Pod annotation: when it did.
+pub const START_FAILURE_AT: &str = "drydock.dev/start-failure-at";
+/// Label or annotation on a pod or namespace: "off" opts out of the start guard.
+pub const START_GUARD: &str = "drydock.dev/start-guard";
+/// The type of the Node condition that the start guard owns.
+pub const START_FAILURES: &str = "StartFailures";
+/// Claim label: the UID of the Node that the start guard has quarantined with it.
+pub const QUARANTINE: &str = "drydock.dev/quarantine";
 
 /// On a Machine, and on its Node from shutdown to proof. Such a Node is never uncordoned.
 pub const MACHINE_FINALIZER: &str = "drydock.dev/machine";

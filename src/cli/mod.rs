@@ -21,6 +21,7 @@ mod session;
 mod snapshot;
 mod standalone;
 mod status;
+mod stuck;
 mod uninstall;
 
 #[cfg(test)]

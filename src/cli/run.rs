@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{logs, serve};
 use crate::{
     cluster::{Cluster, connection::Target, leader::Election},
-    controller,
+    controller::{self, start_guard},
     metrics::METRICS,
 };
 
@@ -28,6 +28,8 @@ pub struct Args {
     /// The providers that Machines may use. No other is ever contacted [default: none]
     #[arg(long, value_name = "LIST", env = "DRYDOCK_PROVIDERS", value_delimiter = ',')]
     providers: Vec<crate::cloud::Provider>,
+    #[command(flatten)]
+    start_guard: start_guard::Settings,
     #[command(flatten)]
     logs: logs::Args,
 }
@@ -52,7 +54,7 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let outcome = tokio::select! {
         refusal = cluster.cache.run(&cluster.client) => Err(refusal),
-        outcome = act_while_leading(&cluster, election.as_mut(), &machines) => outcome,
+        outcome = act_while_leading(&cluster, election.as_mut(), &machines, args.start_guard) => outcome,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
@@ -66,6 +68,7 @@ async fn act_while_leading(
     cluster: &Cluster,
     mut election: Option<&mut Election>,
     machines: &controller::machine::Settings,
+    guard: start_guard::Settings,
 ) -> anyhow::Result<()> {
     loop {
         // A replica with cold caches would hold the Lease and do nothing.
@@ -86,6 +89,7 @@ async fn act_while_leading(
             biased;
             () = lost => tracing::warn!("could not renew the leader Lease: standing by"),
             () = controller::run(cluster, machines) => {}
+            () = start_guard::run(cluster, guard) => {}
         }
         METRICS.leader.set(0);
     }

@@ -14,6 +14,7 @@ use super::{
     outlook::Row,
     print_json,
     screen::{self, age, details, wrap},
+    stuck::StuckPods,
 };
 use crate::{
     api::{
@@ -51,6 +52,8 @@ struct Report {
     /// Nodes that no claim explains.
     otherwise_unavailable: BTreeMap<String, &'static str>,
     policies: Vec<PolicyReport>,
+    /// Unset if pods or Events could not be listed.
+    stuck_pods: Option<StuckPods>,
     warnings: Vec<String>,
 }
 
@@ -77,11 +80,12 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let (client, all) = (target.connect().await?, ListParams::default());
     let which =
         args.node.as_ref().map_or(all.clone().match_any(), |name| all.clone().fields(&format!("metadata.name={name}")));
-    let (claims, policies, nodes, leaders) = tokio::join!(
+    let (claims, policies, nodes, leaders, stuck) = tokio::join!(
         cluster::list::<Claim>(&client, "", &all),
         cluster::list::<Policy>(&client, "", &all),
         cluster::list::<Node>(&client, "", &which),
         Leader::list(&client),
+        StuckPods::read(&client, args.node.as_deref()),
     );
     let explained = |cause| anyhow::Error::msg(error::explain_collection(&cause));
     let (mut claims, mut policies, nodes) =
@@ -94,7 +98,12 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         }
     }
     // Leases only add a warning, so a user need not be allowed to read them.
-    let report = Report::new(&claims, policies, &nodes, &leaders.unwrap_or_default(), Timestamp::now());
+    let mut report = Report::new(&claims, policies, &nodes, &leaders.unwrap_or_default(), Timestamp::now());
+    match stuck {
+        Ok(stuck) => report.stuck_pods = Some(stuck),
+        Err(cause) if error::status(&cause).is_some_and(|status| status.code == 403) => {}
+        Err(cause) => report.warnings.push(format!("Cannot list stuck pods: {}", error::explain(&cause))),
+    }
     match args.output {
         Format::Json => print_json(&report)?,
         Format::Text => {
@@ -136,6 +145,7 @@ impl Report {
         let silence = "No operator seems to be running, so this may be out of date.";
         Self {
             claims: reports,
+            stuck_pods: None,
             otherwise_unavailable: nodes.iter().filter(unexplained).map(why).collect(),
             warnings: warnings.chain(silent.then(|| silence.into())).collect(),
             policies: policies
@@ -174,6 +184,7 @@ impl Report {
             let nodes = some_of(self.otherwise_unavailable.iter().map(|(node, why)| format!("{node} ({why})")));
             sections.push(wrap(&format!("Unavailable without a claim: {nodes}"), "", width));
         }
+        sections.extend(self.stuck_pods.iter().map(|stuck| stuck.lines(width)));
         sections.push(table(
             ["POLICY", "NODES", "OUT", "MAX", "QUEUED", "STATE"],
             self.policies.iter().map(PolicyReport::cells),

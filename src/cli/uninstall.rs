@@ -25,6 +25,7 @@ use crate::{
         model::{Claim, Machine, Meta, Node, Object, Pod},
         watch::Wire,
     },
+    controller::start_guard,
     drain::{
         handover,
         node_marks::{self, Marks},
@@ -107,7 +108,11 @@ async fn find(client: &Client) -> kube::Result<Vec<Vec<Leftover>>> {
     )?;
     let is_ours =
         |claim: &Claim| claim.meta.deleted.is_none() || claim.finalizers.iter().any(|name| name == CLAIM_FINALIZER);
-    let is_marked = |node: &Node| node_marks::is_marked(node) || shutdown_marks::let_go(node, true).is_some();
+    let is_marked = |node: &Node| {
+        node_marks::is_marked(node)
+            || shutdown_marks::let_go(node, true).is_some()
+            || start_guard::condition_removal(node).is_some()
+    };
     let stages: [Vec<_>; 5] = [
         machines.into_iter().filter(Machine::is_held).map(Leftover::Machine).collect(),
         claims.into_iter().filter(is_ours).map(Leftover::Claim).collect(),
@@ -194,7 +199,8 @@ impl Leftover {
                 if let Some(patch) = shutdown_marks::let_go(node, true).or_else(|| Marks::default().patch(node, now)) {
                     cluster.patch::<Node>(&node.meta, patch).await?;
                 }
-                let conditions = node_marks::condition_changes(None, node, now);
+                let mut conditions = node_marks::condition_changes(None, node, now);
+                conditions.extend(start_guard::condition_removal(node));
                 if !conditions.is_empty() {
                     cluster.merge_conditions::<Node>(&node.meta, conditions).await?;
                 }

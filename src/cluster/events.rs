@@ -31,6 +31,10 @@ impl Event {
 
 impl Cluster {
     pub fn publish<T: Object>(&self, about: &T, event: Event) {
+        self.publish_related(about, None, event);
+    }
+
+    pub fn publish_related<T: Object>(&self, about: &T, related: Option<ObjectReference>, event: Event) {
         let meta = about.meta();
         let namespace = Some(meta.namespace.to_string()).filter(|namespace| !namespace.is_empty());
         let api = Api::<core::Event>::namespaced(self.client.clone(), namespace.as_deref().unwrap_or("default"));
@@ -56,6 +60,7 @@ impl Cluster {
             first_timestamp: Some(Time(now)),
             last_timestamp: Some(Time(now)),
             count: Some(1),
+            related,
             ..Default::default()
         };
         self.detach(async move {

@@ -2,6 +2,7 @@
 
 pub mod machine;
 pub mod maintenance;
+pub mod start_guard;
 
 use crate::cluster::Cluster;
 

@@ -1,22 +1,26 @@
 //! Slim forms of the objects that drydock reads: only the fields that a decision needs.
 
 mod custom;
+mod event;
 mod machine;
 mod meta;
 mod node;
 mod placement;
 mod pod;
 mod selecting;
+mod start;
 mod storage;
 mod workload;
 
 pub use custom::*;
+pub use event::*;
 pub use machine::*;
 pub use meta::*;
 pub use node::*;
 pub use placement::*;
 pub use pod::*;
 pub use selecting::*;
+pub use start::*;
 pub use storage::*;
 pub use workload::*;
 

@@ -4,7 +4,7 @@ use super::drainers::Drainer::{BudgetsOnly, Floor, Kubectl};
 use super::report::{at_least, at_most};
 use super::stage::Stage;
 
-async fn load(lab: &Lab, node: &String) {
+pub async fn load(lab: &Lab, node: &String) {
     for number in 0..10 {
         lab.deployment(&format!("app{number}")).on(&[node; 11]).create().await;
     }

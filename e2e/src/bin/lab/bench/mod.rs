@@ -4,6 +4,7 @@
 
 mod budget;
 mod drainers;
+mod event_storm;
 mod full_node;
 mod handovers;
 mod mixed;
@@ -32,6 +33,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("preserve-cost", |runs| preserve_cost::run(runs).boxed_local()),
     ("plan", |runs| plan::run(runs).boxed_local()),
     ("retire", |runs| retire::run(runs).boxed_local()),
+    ("event-storm", |runs| event_storm::run(runs).boxed_local()),
 ];
 
 #[derive(clap::Args)]
