@@ -4,6 +4,7 @@
 
 mod budget;
 mod drainers;
+mod event_storm;
 mod full_node;
 mod handovers;
 mod mixed;
@@ -35,6 +36,7 @@ const ALL: &[(&str, Benchmark)] = &[
     ("retire", |runs| retire::run(runs).boxed_local()),
     ("roll-8", |runs| roll::run(roll::SMALL, runs).boxed_local()),
     ("roll-100", |runs| roll::run(roll::LARGE, runs).boxed_local()),
+    ("event-storm", |runs| event_storm::run(runs).boxed_local()),
 ];
 
 #[derive(clap::Args)]
