@@ -52,6 +52,7 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
+    cluster.settle().await;
     if let Some(election) = &mut election {
         election.resign().await;
     }
@@ -79,6 +80,7 @@ async fn act_while_leading(cluster: &Cluster, mut election: Option<&mut Election
             () = lost => tracing::warn!("could not renew the leader Lease: standing by"),
             () = controller::run(cluster) => {}
         }
+        cluster.settle().await;
         METRICS.leader.set(0);
     }
 }

@@ -1,5 +1,7 @@
 //! One kind's list and watch, kept going through every failure.
 
+mod pulse;
+
 use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
@@ -8,11 +10,11 @@ use kube::{
     core::{DynamicResourceScope, ObjectMeta},
     runtime::watcher::{self, Event, watcher},
 };
-use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+pub use self::pulse::Pulse;
 use super::{
     connection::{WATCH_DEADLINE, WATCH_SECONDS},
     error,
@@ -24,8 +26,6 @@ use super::{
 const RETRY: Schedule = Schedule { first: Duration::from_millis(50), limit: Duration::from_secs(1) };
 /// About three seconds: time for a CRD or a role that was applied a moment ago to take effect.
 const REFUSALS_AT_START: u32 = 7;
-/// After a break, the events that were missed arrive just behind the watch's first answer.
-const CATCH_UP: Duration = Duration::from_millis(200);
 /// A page is held in memory whole.
 const PAGE: u32 = 250;
 
@@ -85,42 +85,6 @@ impl<T: Object> Resource for Wire<T> {
     }
 }
 
-/// Whether a watch can be trusted to be up to date.
-#[derive(Debug, Default)]
-pub struct Pulse(Mutex<PulseState>);
-
-#[derive(Debug, Default)]
-struct PulseState {
-    answered: Option<Instant>,
-    /// Unset while listing or failing.
-    trusted_from: Option<Instant>,
-    resuming: bool,
-}
-
-impl Pulse {
-    pub fn is_fresh(&self) -> bool {
-        let trusted = self.0.lock().trusted_from.is_some_and(|from| from <= Instant::now());
-        trusted && self.age().is_some_and(|age| age <= WATCH_DEADLINE)
-    }
-
-    /// Time since the server last accepted the watch.
-    pub fn age(&self) -> Option<Duration> {
-        self.0.lock().answered.map(|answered| answered.elapsed())
-    }
-
-    fn answered(&self) {
-        let (mut state, now) = (self.0.lock(), Instant::now());
-        let wait = if std::mem::take(&mut state.resuming) { CATCH_UP } else { Duration::ZERO };
-        state.answered = Some(now);
-        state.trusted_from.get_or_insert(now + wait);
-    }
-
-    fn interrupted(&self) {
-        let mut state = self.0.lock();
-        (state.trusted_from, state.resuming) = (None, state.answered.is_some());
-    }
-}
-
 /// Hands every event to `apply`. Returns only if the server refuses the kind from the start, with the remedy.
 pub async fn follow<T: Object>(
     client: &Client,
@@ -128,14 +92,19 @@ pub async fn follow<T: Object>(
     pulse: &Arc<Pulse>,
     mut apply: impl FnMut(Event<Wire<T>>),
 ) -> anyhow::Error {
-    let api = Api::<Wire<T>>::all(with_pulse(client, pulse));
+    let api = Api::<Wire<T>>::all(pulse.observing(client));
     let config = config.timeout(WATCH_SECONDS).page_size(PAGE);
-    let (mut failures, mut failed_at) = (0, Instant::now());
+    let (mut failures, mut failed_at, mut listing_since) = (0, Instant::now(), Instant::now());
     loop {
         let mut events = pin!(watcher(api.clone(), config.clone()));
         while let Some(event) = events.next().await {
             let failure = match event {
                 Ok(event) => {
+                    match event {
+                        Event::Init => listing_since = Instant::now(),
+                        Event::InitDone => pulse.listed(listing_since.elapsed()),
+                        _ => {}
+                    }
                     apply(event);
                     continue;
                 }
@@ -143,7 +112,7 @@ pub async fn follow<T: Object>(
             };
             // A deleted CRD has no objects to be stale about, and the other kinds still need their finalizers removed.
             if pulse.age().is_some() && error::is_not_found(&failure) && T::Api::group(&()) == "drydock.dev" {
-                pulse.answered();
+                pulse.confirm();
                 tokio::time::sleep(RETRY.limit).await;
                 continue;
             }
@@ -175,21 +144,4 @@ fn cause(failure: watcher::Error) -> kube::Error {
         WatchError(status) => kube::Error::Api(status),
         NoResourceVersion => kube::Error::Service(failure.into()),
     }
-}
-
-/// kube renews a watch without saying so, so its answers are noted on their way in.
-fn with_pulse(client: &Client, pulse: &Arc<Pulse>) -> Client {
-    let (client, pulse) = (client.clone(), pulse.clone());
-    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-        let (client, pulse) = (client.clone(), pulse.clone());
-        async move {
-            let is_watch = request.extensions().get::<&str>() == Some(&"watch");
-            let response = client.send(request).await?;
-            if is_watch && response.status().is_success() {
-                pulse.answered();
-            }
-            Ok::<_, kube::Error>(response)
-        }
-    });
-    Client::new(service, "")
 }
