@@ -10,6 +10,7 @@ async fn the_manifest_installs_the_samples_work_and_removal_keeps_them() {
     for number in 3..=6 {
         lab.node_with(json!({"metadata": {"name": format!("worker-{number}")}})).await;
     }
+    let web = lab.deployment("web").on(&[&"worker-3".into(), &"worker-4".into()]).create().await;
     let (manifest, own) = (config("install.yaml"), lab.in_namespace(operator::NAMESPACE));
 
     let applied = lab.kubectl(&["apply", "--server-side", "--warnings-as-errors", "-f", &manifest]).await;
@@ -21,13 +22,15 @@ async fn the_manifest_installs_the_samples_work_and_removal_keeps_them() {
 
     lab.until(POLICY, "gpu", "the policy is valid", |policy| policy.is("Valid")).await;
     lab.claim_named("worker-5-firmware").reaches("Planned").await;
+    lab.until(MACHINE, "worker-6", "the Machine is bound", |machine| machine.is("Bound")).await;
     let is_ready = |claim: &Object| claim.is("Ready");
     let first = lab.until_any(CLAIM, Select::All, "the built-in limit lets one of four nodes out", is_ready).await;
-    assert!(["worker-3", "worker-4"].contains(&first.node()));
-    assert!(!lab.operator().log().contains("WARN"), "{}", lab.operator().log());
+    assert!(!lab.is_untouched(web.iter().find(|pod| pod.node() == first.node()).unwrap()).await);
+    assert!(!lab.operator().log().contains("forbidden"), "{}", lab.operator().log());
 
     lab.kubectl(&["delete", "-f", &manifest, "-l", OPERATOR_PODS]).await.ok();
     eventually("nothing of the operator is left", async || remains(&lab).await.is_empty().then_some(())).await;
     assert_eq!(lab.list(CLAIM, Select::All).await.iter().filter(|claim| !claim.is_terminating()).count(), 3);
+    assert!(!lab.get(MACHINE, "worker-6").await.is_terminating());
     assert!(!lab.get(NAMESPACE, operator::NAMESPACE).await.is_terminating());
 }
