@@ -2,14 +2,16 @@
 
 # Scenarios mostly wait, so more of them run at once than there are cores.
 THREADS ?= 6
+OLDEST_KUBERNETES := 1.30.3
+REPOSITORY ?= localhost/drydock
 SKIPPED := $(CURDIR)/target/skipped.txt
 PYTHON_FILES = $(shell git ls-files '*.py')
 SHELL_FILES = $(shell git grep -lE '^.!/(usr/bin/env |bin/)(ba)?sh')
 
-.PHONY: help demo test lab run lint bench
+.PHONY: help demo test test-oldest test-installed lab run lint generate image bench
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
 
 demo: ## Watch a drain on a throwaway cluster
 	cargo run --locked --bin lab -- demo
@@ -20,13 +22,21 @@ test: ## Run every test, or those whose name contains ONLY
 	@cargo test --locked --tests -- --ignored --list 2>/dev/null | sed -n 's/: test$$/: ignored by default/p' >> $(SKIPPED)
 	@if [ -s $(SKIPPED) ]; then echo Skipped:; sed 's/^/  /' $(SKIPPED); else echo Nothing was skipped.; fi
 
+test-oldest: ## Run the main scenarios on the oldest Kubernetes that is supported
+	LAB_KUBERNETES=$(OLDEST_KUBERNETES) cargo test --locked --no-fail-fast \
+	  --test evicting --test claims --test availability --test fleets --test packaging -- --test-threads=$(THREADS) \
+	  budgets:: pods:: bad_input:: cordon:: handover:: a_cancel_restores floors:: policies:: helm:: manifest::
+
+test-installed: ## Install the last commit with cargo, from git and from its package, and drain with each
+	e2e/installed.sh
+
 lab: ## Start a cluster to play with, and print its kubeconfig
 	cargo run --locked --bin lab -- lab
 
 run: ## Run the operator against your own kubeconfig, with ARGS added
 	cargo run --locked --bin drydock -- run $(ARGS)
 
-lint: ## Check formatting and lints of Rust, Python and shell
+lint: ## Check formatting and lints of Rust, Python and shell, and the dependencies' licences
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	bin=$$(e2e/fetch.py pypi mypy==2.5.0 ruff==0.17.8 py-rattler==0.30.0) && \
@@ -34,6 +44,15 @@ lint: ## Check formatting and lints of Rust, Python and shell
 	  "$$bin/ruff" check --no-cache --line-length 120 $(PYTHON_FILES) && \
 	  "$$bin/mypy" --strict --cache-dir target/mypy $(PYTHON_FILES)
 	bin=$$(e2e/fetch.py conda shellcheck==0.11.0) && "$$bin/shellcheck" $(SHELL_FILES)
+	bin=$$(e2e/fetch.py conda cargo-deny==0.19.0) && "$$bin/cargo-deny" --locked check licenses bans sources
+
+generate: ## Rewrite the files that are generated: the CRDs, config/install.yaml and the reference pages
+	UPDATE_GENERATED=1 cargo test --locked --lib -- generated the_committed
+	UPDATE_GENERATED=1 cargo test --locked --test packaging the_committed
+
+image: ## Build target/image.tar, named REPOSITORY, with no container engine
+	cargo build --locked --release --bin drydock
+	config/image.py target/release/drydock --archive target/image.tar --repository $(REPOSITORY)
 
 bench: ## Run the benchmarks in a release build; ONLY=name picks some, RUNS=n sets the repeats
 	cargo run --locked --release --bin lab -- bench $(if $(RUNS),--runs $(RUNS)) $(ONLY)

@@ -22,6 +22,8 @@ pub struct Options {
     pub name: String,
     /// Install drydock's CRDs.
     pub crds: bool,
+    /// Install the operator's namespace, ServiceAccount and roles.
+    pub roles: bool,
     /// Start the operator, if there are CRDs.
     pub operator: bool,
     /// Create a policy that lets all of the lab's nodes out at once, if there are CRDs.
@@ -43,6 +45,7 @@ impl Default for Options {
         Self {
             name: "lab".into(),
             crds: true,
+            roles: true,
             operator: true,
             policy: true,
             controllers: true,
@@ -76,6 +79,9 @@ impl Cluster {
     async fn assemble(options: Options) -> Self {
         let plane = ControlPlane::start(&options).await;
         let api = plane.api(user::LAB);
+        if options.roles {
+            crate::install::authorize_operator(&plane).await;
+        }
         // Before the controllers, whose garbage collector looks for new kinds only twice a minute.
         if options.crds {
             install_crds(&plane).await;
@@ -89,8 +95,6 @@ impl Cluster {
             true => Some(Placement::start(&api).await),
             false => None,
         };
-        api.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": crate::operator::NAMESPACE}}))
-            .await;
         Self { kubelets: Kubelets::start(plane.api(user::KUBELET)), placement, plane }
     }
 }

@@ -1,7 +1,9 @@
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as child processes.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
@@ -23,25 +25,35 @@ pub mod user {
     pub const KUBELET: &str = "kubelet";
     /// The controller-manager and the scheduler.
     pub const CONTROL_PLANE: &str = "control-plane";
-    pub const OPERATOR: &str = "operator";
+    /// The chart's ServiceAccount, with the chart's roles and no others.
+    pub const OPERATOR: &str = "system:serviceaccount:drydock-system:drydock";
     /// drydock's commands.
     pub const CLI: &str = "cli";
     pub const KUBECTL: &str = "kubectl";
     /// The bare evictions that benchmarks compare with.
     pub const FLOOR: &str = "floor";
-    /// The only one who is not an administrator: it may do what a scenario grants it.
+    /// It may do only what a scenario grants it.
     pub const NOBODY: &str = "nobody";
 
-    pub(super) const ALL: [&str; 8] = [LAB, KUBELET, CONTROL_PLANE, OPERATOR, CLI, KUBECTL, FLOOR, NOBODY];
+    pub(super) const ALL: [&str; 7] = [LAB, KUBELET, CONTROL_PLANE, CLI, KUBECTL, FLOOR, NOBODY];
+}
+
+struct Program {
+    args: Vec<String>,
+    /// Unless it was stopped.
+    process: Option<Process>,
 }
 
 pub struct ControlPlane {
     pub address: SocketAddr,
     pub identity: Identity,
     pub audit_log: PathBuf,
+    /// Where etcd takes clients.
+    pub etcd: String,
     secret: String,
+    operator_token: OnceLock<String>,
     prefix: Vec<String>,
-    processes: Mutex<Vec<Process>>,
+    processes: Mutex<HashMap<&'static str, Program>>,
     _ports: [Port; 3],
     // Last, so that it is removed after the processes that write to it are gone.
     pub scratch: Scratch,
@@ -68,22 +80,37 @@ impl ControlPlane {
                 .iter()
                 .map(|b| format!("{b:02x}"))
                 .collect(),
+            etcd: format!("http://127.0.0.1:{etcd_port}"),
+            operator_token: OnceLock::new(),
             prefix: options.command_prefix.clone(),
             processes: Mutex::default(),
             _ports: ports,
             scratch,
         };
-        let etcd = format!("http://127.0.0.1:{etcd_port}");
-        plane.start_etcd(&etcd, &format!("http://127.0.0.1:{peer_port}"));
-        plane.start_apiserver(&etcd, options.address, &options.apiserver_args);
+        plane.start_etcd(&plane.etcd, &format!("http://127.0.0.1:{peer_port}"));
+        plane.start_apiserver(&plane.etcd, options.address, &options.apiserver_args);
+        plane.until_ready().await;
+        plane
+    }
 
-        let api = plane.api(user::LAB);
+    pub async fn until_ready(&self) {
+        let api = self.api(user::LAB);
         eventually("the API server is ready", async || {
-            plane.assert_running();
+            self.assert_running();
             api.text("/readyz").await.ok()
         })
         .await;
-        plane
+    }
+
+    /// `kill -9` for one of the programs, such as `kube-apiserver`.
+    pub fn stop(&self, program: &str) {
+        self.processes.lock().get_mut(program).expect("it was started").process = None;
+    }
+
+    /// Starts a stopped program as it was started before, without waiting for it.
+    pub fn resume(&self, program: &'static str) {
+        let args = self.processes.lock()[program].args.clone();
+        self.spawn(program, &args);
     }
 
     fn start_etcd(&self, clients: &str, peers: &str) {
@@ -97,6 +124,7 @@ impl ControlPlane {
                 format!("--initial-advertise-peer-urls={peers}"),
                 format!("--initial-cluster=default={peers}"),
                 "--unsafe-no-fsync".into(),
+                format!("--quota-backend-bytes={}", 8_u64 << 30),
             ],
         );
     }
@@ -129,6 +157,8 @@ impl ControlPlane {
                 "--authorization-mode=RBAC",
                 "--endpoint-reconciler-type=none",
                 "--allow-privileged",
+                // As on OpenShift, where changing an ownerReference takes permissions of its own.
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
                 // Simulated nodes are Ready from their first write.
                 "--disable-admission-plugins=TaintNodesByCondition",
             ]
@@ -156,16 +186,17 @@ impl ControlPlane {
         self.spawn("kube-scheduler", &common);
     }
 
-    fn spawn(&self, program: &str, args: &[String]) {
+    fn spawn(&self, program: &'static str, args: &[String]) {
         let mut words = self.prefix.iter().map(PathBuf::from).chain([programs::kubernetes(program)]);
         let mut command = process::command(words.next().expect("at least the program"));
         // Collecting garbage less often saves a good part of the start-up.
-        command.args(words).args(args).env("GOGC", "300");
-        self.processes.lock().push(Process::spawn(command, &self.scratch));
+        command.args(words).args(args).env("GOGC", "300").env("GOMEMLIMIT", "10GiB");
+        let process = Some(Process::spawn(command, &self.scratch));
+        self.processes.lock().insert(program, Program { args: args.to_vec(), process });
     }
 
     pub fn assert_running(&self) {
-        self.processes.lock().iter().for_each(Process::assert_running);
+        self.processes.lock().values().flat_map(|program| &program.process).for_each(Process::assert_running);
     }
 
     pub fn url(&self) -> String {
@@ -173,7 +204,14 @@ impl ControlPlane {
     }
 
     pub fn token(&self, user: &str) -> String {
-        format!("{user}-{}", self.secret)
+        match user {
+            user::OPERATOR => self.operator_token.get().expect("this cluster has no roles for the operator").clone(),
+            _ => format!("{user}-{}", self.secret),
+        }
+    }
+
+    pub(crate) fn set_operator_token(&self, token: String) {
+        self.operator_token.set(token).expect("the operator is authorized once");
     }
 
     pub fn kubeconfig(&self, user: &str) -> PathBuf {

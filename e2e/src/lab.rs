@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use crate::api::kinds::{EVENT, NAMESPACE, SERVICE_ACCOUNT};
+use crate::api::kinds::{EVENT, NAMESPACE};
 use crate::api::{Api, Select};
 use crate::cluster::{Cluster, Options};
 use crate::control_plane::user;
@@ -129,9 +129,7 @@ impl Lab {
 
     /// A kubeconfig that authenticates as an existing ServiceAccount.
     pub async fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
-        let path = format!("{}/{name}/token", self.in_namespace(namespace).collection(SERVICE_ACCOUNT));
-        let granted = self.call("POST", &path, &json!({"spec": {"expirationSeconds": 7200}})).await.expect("a token");
-        self.cluster.plane.kubeconfig_for(&self.cluster.plane.url(), granted.text("/status/token"))
+        self.cluster.plane.kubeconfig_for(&self.cluster.plane.url(), &self.in_namespace(namespace).token_of(name).await)
     }
 
     /// Writes a file that goes away with the cluster.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::cluster::Cluster;
-use crate::control_plane::user;
+use crate::control_plane::{ControlPlane, user};
 use crate::process::{self, Output, Port, Process, Signal};
 use crate::programs;
 use crate::wait::{eventually, secs};
@@ -20,13 +20,17 @@ pub struct Launch {
     /// Added to the lab's own. Leader election is off unless one of these mentions `--leader-elect`.
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
-    /// In place of the administrator [`user::OPERATOR`].
+    /// In place of [`user::OPERATOR`]'s.
     pub kubeconfig: Option<PathBuf>,
 }
 
 impl Launch {
     pub fn args(args: &[&str]) -> Self {
         Self { args: args.iter().map(ToString::to_string).collect(), ..Self::default() }
+    }
+
+    pub fn kubeconfig(self, kubeconfig: PathBuf) -> Self {
+        Self { kubeconfig: Some(kubeconfig), ..self }
     }
 
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
@@ -69,13 +73,7 @@ impl Operator {
     pub async fn spawn(&self, launch: Launch) -> Arc<Process> {
         self.kill().await;
         let plane = &self.cluster.plane;
-        let mut command = process::command(programs::drydock());
-        command.args(["run", "--namespace", NAMESPACE, "--listen", &format!("127.0.0.1:{}", self.port.number)]);
-        command.arg("--kubeconfig").arg(launch.kubeconfig.clone().unwrap_or_else(|| plane.kubeconfig(user::OPERATOR)));
-        if !launch.args.iter().any(|arg| arg.starts_with("--leader-elect")) {
-            command.arg("--leader-elect=false");
-        }
-        command.args(&launch.args).envs(launch.env.iter().cloned());
+        let command = command(plane, &self.port, &launch);
         *self.launch.lock() = launch;
         let process = Arc::new(Process::spawn(command, &plane.scratch));
         self.runs.lock().push(process.clone());
@@ -120,10 +118,42 @@ impl Operator {
         format!("http://127.0.0.1:{}", self.port.number)
     }
 
+    /// The value of one series, written as in `drydock_claims{phase="Ready"}`.
+    pub async fn metric(&self, series: &str) -> Option<f64> {
+        let (_, text) = self.http("/metrics").await?;
+        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    pub async fn is_leading(&self) -> bool {
+        self.metric("drydock_leader").await == Some(1.0)
+    }
+
+    /// Waits until `/readyz` says whether its caches are fresh, and returns its report.
+    pub async fn until_ready(&self, ready: bool) -> String {
+        let answer = async || self.http("/readyz").await.filter(|(code, _)| (*code == 200) == ready);
+        eventually(&format!("the operator's readiness is {ready}"), answer).await.1
+    }
+
     /// The code and body of a GET on its `--listen` address, if it answers.
     pub async fn http(&self, path: &str) -> Option<(u16, String)> {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(secs(10)).build();
-        let response = client.expect("an HTTP client").get(self.url() + path).send().await.ok()?;
+        let response = http_client().get(self.url() + path).timeout(secs(10)).send().await.ok()?;
         Some((response.status().as_u16(), response.text().await.ok()?))
     }
+}
+
+/// `drydock run`, serving on `port`.
+pub fn command(plane: &ControlPlane, port: &Port, launch: &Launch) -> std::process::Command {
+    let mut command = process::command(programs::drydock());
+    command.args(["run", "--namespace", NAMESPACE, "--listen", &format!("127.0.0.1:{}", port.number)]);
+    command.arg("--kubeconfig").arg(launch.kubeconfig.clone().unwrap_or_else(|| plane.kubeconfig(user::OPERATOR)));
+    if !launch.args.iter().any(|arg| arg.starts_with("--leader-elect")) {
+        command.arg("--leader-elect=false");
+    }
+    command.args(&launch.args).envs(launch.env.iter().cloned());
+    command
+}
+
+/// For plain HTTP on loopback.
+pub fn http_client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("an HTTP client")
 }

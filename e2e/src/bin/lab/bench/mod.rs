@@ -9,8 +9,10 @@ mod handovers;
 mod mixed;
 mod plan;
 mod preserve_cost;
+mod recovery;
 mod report;
 mod retire;
+mod scale;
 mod second_node;
 mod stage;
 mod waiting;
@@ -32,7 +34,16 @@ const ALL: &[(&str, Benchmark)] = &[
     ("preserve-cost", |runs| preserve_cost::run(runs).boxed_local()),
     ("plan", |runs| plan::run(runs).boxed_local()),
     ("retire", |runs| retire::run(runs).boxed_local()),
+    ("dead-connections", |runs| recovery::connections(runs).boxed_local()),
+    ("failover", |runs| recovery::failover(runs).boxed_local()),
+    ("many-claims", |runs| scale::claims::many(runs).boxed_local()),
+    ("many-blockers", |runs| scale::claims::blocked(runs).boxed_local()),
+    ("500-nodes", |runs| scale::cluster::run(runs).boxed_local()),
+    (ON_REQUEST, |runs| scale::limit::run(runs).boxed_local()),
 ];
+
+/// It needs about 16 GiB, so it runs only when named.
+const ON_REQUEST: &str = "5000-nodes";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,8 +63,9 @@ pub async fn run(args: Args) {
         drydock_e2e::programs::kubernetes_version(),
         args.runs
     );
-    for (name, benchmark) in
-        ALL.iter().filter(|(name, _)| args.only.is_empty() || args.only.iter().any(|only| only == name))
+    for (name, benchmark) in ALL
+        .iter()
+        .filter(|(name, _)| (args.only.is_empty() && *name != ON_REQUEST) || args.only.iter().any(|only| only == name))
     {
         println!("\n## {name}\n");
         benchmark(args.runs.get()).await;
