@@ -47,6 +47,7 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         tokio::spawn(axum::serve(listener, serve::routes(cluster.cache.clone())).into_future());
     }
     let namespace = args.namespace.as_deref().unwrap_or(cluster.client.default_namespace());
+    args.providers.iter().for_each(|provider| _ = METRICS.cloud_errors.get(provider.to_string()));
     let machines = controller::machine::Settings { providers: args.providers, namespace: namespace.into() };
     let mut election = args.leader_elect.then(|| Election::new(cluster.client.clone(), namespace, identity()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -89,7 +90,7 @@ async fn act_while_leading(
             () = controller::run(cluster, machines) => {}
         }
         cluster.settle().await;
-        METRICS.leader.set(0);
+        serve::stand_by();
     }
 }
 

@@ -12,6 +12,14 @@ use crate::{
 };
 
 pub fn routes(cache: Arc<Cache>) -> Router {
+    // Prometheus misses the first increase of a counter that it has not seen at zero.
+    for (counters, labels) in [
+        (&METRICS.api_errors, &["timeout", "connection"][..]),
+        (&METRICS.evictions, &["accepted", "gone", "budget", "denied", "error"]),
+        (&METRICS.handovers, &["released", "restored"]),
+    ] {
+        labels.iter().for_each(|label| _ = counters.get(*label));
+    }
     // Liveness does not depend on the API server: a restart would not bring that back.
     let alive = get(|| async { "ok\n" });
     Router::new()
@@ -19,6 +27,12 @@ pub fn routes(cache: Arc<Cache>) -> Router {
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .with_state(cache)
+}
+
+/// Withdraws what only a leader keeps current, or an alert on it would never end.
+pub fn stand_by() {
+    METRICS.leader.set(0);
+    [&METRICS.machines, &METRICS.stalled_machines].into_iter().for_each(|gauges| gauges.clear());
 }
 
 async fn ready(State(cache): State<Arc<Cache>>) -> (StatusCode, String) {
@@ -36,6 +50,9 @@ async fn metrics(State(cache): State<Arc<Cache>>) -> Result<impl IntoResponse, S
         METRICS.cache_age.get(format!("{kind:?}")).set(age.as_secs_f64());
     }
     [&METRICS.claims, &METRICS.stalled_claims, &METRICS.blockers].into_iter().for_each(|gauges| gauges.clear());
+    for phase in ["Planned", "Queued", "Cordoned", "Draining", "Ready", "Returning", "Released"] {
+        _ = (METRICS.claims.get(phase), METRICS.stalled_claims.get(phase));
+    }
     for claim in cache.world().claims.iter() {
         let phase = format!("{:?}", claim.status.phase.unwrap_or(Phase::Queued));
         METRICS.stalled_claims.get(&phase).inc_by(claim.is(STALLED).into());

@@ -24,6 +24,7 @@ pub struct Cluster {
     pub cache: Arc<Cache>,
     /// Each detached request holds it for reading.
     detached: Arc<tokio::sync::RwLock<()>>,
+    cut_off: Arc<tokio::sync::Notify>,
 }
 
 fn api<T: Object>(client: &Client, namespace: &str) -> Api<Wire<T>> {
@@ -49,22 +50,23 @@ pub async fn get<T: Object>(client: &Client, namespace: &str, name: &str) -> kub
 
 impl Cluster {
     pub fn new(client: Client) -> Self {
-        Self { client, cache: Arc::default(), detached: Arc::default() }
+        Self { client, cache: Arc::default(), detached: Arc::default(), cut_off: Arc::default() }
     }
 
     /// Runs a request that nothing waits for, except [`Self::settle`].
     pub fn detach(&self, request: impl Future<Output = ()> + Send + 'static) {
-        let running = self.detached.clone().try_read_owned();
+        let (running, cut_off) = (self.detached.clone().try_read_owned(), self.cut_off.clone().notified_owned());
         tokio::spawn(async move {
-            request.await;
+            futures::future::select(std::pin::pin!(cut_off), std::pin::pin!(request)).await;
             drop(running);
         });
     }
 
-    /// Gives detached requests a moment to finish before the process exits. An eviction that is cut off between its
-    /// two writes keeps its budget closed for two minutes.
+    /// Gives detached requests a moment to finish, then drops them. An eviction that is cut off between its two
+    /// writes keeps its budget closed for two minutes.
     pub async fn settle(&self) {
         _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.detached.write()).await;
+        self.cut_off.notify_waiters();
     }
 
     /// Brings the cached objects of a kind up to date with a live list.

@@ -21,4 +21,7 @@ rules:
 {{- with $resources }}
 - {apiGroups: [drydock.dev], resources: [{{ join ", " . }}], verbs: [create, update, patch, delete]}
 {{- end }}
+{{- if eq $role "admin" }}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+{{- end }}
 {{- end }}
