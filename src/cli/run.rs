@@ -49,6 +49,7 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         tokio::spawn(axum::serve(listener, serve::routes(cluster.cache.clone())).into_future());
     }
     let namespace = args.namespace.as_deref().unwrap_or(cluster.client.default_namespace());
+    args.providers.iter().for_each(|provider| _ = METRICS.cloud_errors.get(provider.to_string()));
     let machines = controller::machine::Settings { providers: args.providers, namespace: namespace.into() };
     let mut election = args.leader_elect.then(|| Election::new(cluster.client.clone(), namespace, identity()));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -58,6 +59,7 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
+    cluster.settle().await;
     if let Some(election) = &mut election {
         election.resign().await;
     }
@@ -91,7 +93,8 @@ async fn act_while_leading(
             () = controller::run(cluster, machines) => {}
             () = start_guard::run(cluster, guard) => {}
         }
-        METRICS.leader.set(0);
+        cluster.settle().await;
+        serve::stand_by();
     }
 }
 
