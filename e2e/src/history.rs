@@ -41,6 +41,12 @@ impl History {
         .await
     }
 
+    /// Every change so far, in order. It first catches up with the server.
+    pub async fn changes(&self) -> Vec<Change> {
+        let caught_up = self.timeline(|_| ()).await.len();
+        self.changes.lock().iter().take(caught_up).map(|(_, change)| change.clone()).collect()
+    }
+
     /// Whether any object passed the test at any instant.
     pub async fn ever(&self, test: impl Fn(&Object) -> bool) -> bool {
         self.most(test).await > 0

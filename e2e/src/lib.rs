@@ -20,6 +20,7 @@
 
 pub mod api;
 pub mod audit;
+pub mod busy_pool;
 pub mod claim;
 pub mod clouds;
 pub mod cluster;

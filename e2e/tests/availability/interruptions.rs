@@ -183,3 +183,33 @@ async fn an_eviction_cut_off_after_spending_from_the_budget_is_waited_out_withou
     spent(Value::Null).await;
     handover.is_finished(&lab).await;
 }
+
+#[tokio::test]
+async fn the_old_pod_keeps_serving_when_two_rollouts_scale_its_replica_set_to_zero() {
+    let lab = Lab::shared().await;
+    let handover = midway(&lab, json!({})).await;
+    let mut newest = handover.new.clone();
+    for version in ["2", "3"] {
+        let template = json!({"metadata": {"labels": {"version": version}}});
+        lab.patch(DEPLOYMENT, "web", json!({"spec": {"template": template}})).await;
+        newest = lab.until_any(POD, Select::Labels(format!("version={version}")), "it rolls out", |_| true).await;
+    }
+
+    let waits = |claim: &Object| claim.blockers().iter().any(|blocker| blocker.message.contains("rollout"));
+    handover.claim.until("the old pod waits for the rollout", waits).await;
+    lab.let_start(&newest).await;
+
+    handover.is_finished(&lab).await;
+}
+
+#[tokio::test]
+async fn a_claim_that_skips_the_pod_does_not_undo_another_claims_handover() {
+    let lab = Lab::shared().await;
+    let handover = midway(&lab, json!({})).await;
+
+    lab.claim(handover.old.node(), json!({"drain": {"rules": [{"action": "Skip"}]}})).await.ready().await;
+
+    assert!(is_released(&lab.get(POD, handover.old.name()).await));
+    lab.let_start(&handover.new).await;
+    handover.is_finished(&lab).await;
+}

@@ -9,6 +9,7 @@ mod plan;
 mod rolling;
 mod waiting;
 
+use drydock_e2e::busy_pool::one_per;
 use drydock_e2e::claim::HANDOVER;
 use drydock_e2e::prelude::*;
 
@@ -16,12 +17,6 @@ const HASH: &str = "pod-template-hash";
 
 fn is_released(pod: &Object) -> bool {
     pod.annotation(HANDOVER).is_some()
-}
-
-/// Anti-affinity that allows one of the workload's pods per value of a node label.
-fn one_per(topology_key: &str, app: &str) -> Value {
-    let term = json!({"topologyKey": topology_key, "labelSelector": {"matchLabels": {"app": app}}});
-    json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
 }
 
 /// What `drydock plan` says about one pod.
