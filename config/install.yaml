@@ -162,6 +162,7 @@ spec:
                             out: all.'
                           items:
                             type: string
+                          minItems: 1
                           type: array
                         order:
                           description: 'Pods of a lower order are gone before those
@@ -569,6 +570,7 @@ spec:
                             out: all.'
                           items:
                             type: string
+                          minItems: 1
                           type: array
                         order:
                           description: 'Pods of a lower order are gone before those
@@ -733,6 +735,7 @@ spec:
                         - Sat
                         - Sun
                         type: string
+                      minItems: 1
                       type: array
                     end:
                       description: When it closes, as "HH:MM". If that is not after
@@ -996,6 +999,7 @@ spec:
                             out: all.'
                           items:
                             type: string
+                          minItems: 1
                           type: array
                         order:
                           description: 'Pods of a lower order are gone before those
@@ -1100,9 +1104,11 @@ spec:
                     description: The node reports this kubelet version, such as v1.34.3,
                       and is Ready.
                     maxLength: 128
-                    minLength: 1
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a version such as v1.34.3
+                      rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+].+)?$')
                   rebooted:
                     default: false
                     description: The node's bootID has changed since the claim was
@@ -1385,6 +1391,7 @@ rules:
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [drydock], verbs: [get, list, watch]}
 - {apiGroups: [drydock.dev], resources: [nodemaintenances, maintenancepolicies, machines], verbs: [create, update, patch, delete]}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
 ---
 # Source: drydock/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -31,8 +31,10 @@ pub fn routes(cache: Arc<Cache>) -> Router {
 
 /// Withdraws what only a leader keeps current, or an alert on it would never end.
 pub fn stand_by() {
-    METRICS.leader.set(0);
-    [&METRICS.machines, &METRICS.stalled_machines].into_iter().for_each(|gauges| gauges.clear());
+    [&METRICS.leader, &METRICS.start_guard_braked, &METRICS.start_failure_nodes]
+        .into_iter()
+        .for_each(|gauge| _ = gauge.set(0));
+    [&METRICS.machines, &METRICS.stalled_machines, &METRICS.stuck_pods].into_iter().for_each(|gauges| gauges.clear());
 }
 
 async fn ready(State(cache): State<Arc<Cache>>) -> (StatusCode, String) {

@@ -1,5 +1,6 @@
 //! Connections that die, stall or lead through something, and credentials that change.
 
+mod commands;
 mod credentials;
 mod dead;
 mod restart;

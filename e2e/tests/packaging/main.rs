@@ -3,6 +3,7 @@
 mod chart;
 mod helm;
 mod manifest;
+mod own_node;
 mod roles;
 
 use drydock_e2e::prelude::*;

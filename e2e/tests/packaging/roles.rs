@@ -70,6 +70,7 @@ async fn a_viewer_can_plan_and_cannot_claim() {
     let viewer = Holder::of("drydock-viewer", &lab).await;
 
     assert_contains!(viewer.drydock(&["plan", &node]).await.ok(), "db-0");
+    assert_eq!(viewer.drydock(&["status", &node]).await.stderr, "");
     assert_eq!(viewer.1.try_create(lab.claim_manifest(&node, json!({}))).await.unwrap_err().code, 403);
 }
 
@@ -80,9 +81,21 @@ async fn a_maintainer_can_drain_and_cannot_lift_limits_or_retire() {
     lab.deployment("web").on(&[&node]).create().await;
     let maintainer = Holder::of("drydock-maintainer", &lab).await;
 
-    lab.claim_named(maintainer.1.create(lab.claim_manifest(&node, json!({}))).await.name()).ready().await;
+    maintainer.drydock(&["drain", &node]).await.ok();
+    assert_eq!(lab.pods_on(&node).await, []);
+    maintainer.drydock(&["release", &node]).await.ok();
 
     for call in ["patch drydock.dev:maintenancepolicies", "delete drydock.dev:machines", "create pods/eviction"] {
         assert!(!may(&maintainer.1, call, "").await, "{call}");
     }
+}
+
+#[tokio::test]
+async fn an_admin_can_roll_and_retire() {
+    let lab = Lab::shared().await;
+    let [node] = lab.nodes().await;
+    let admin = Holder::of("drydock-admin", &lab).await;
+
+    admin.drydock(&["roll", "-l", &lab.pool_selector(), "--", "true"]).await.ok();
+    admin.drydock(&["retire", &node, "--on-delete=Forget", "--yes"]).await.ok();
 }
