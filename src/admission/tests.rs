@@ -126,7 +126,7 @@ fn no_order_of_events_takes_more_nodes_out_than_every_policy_allows() {
         let mut pending = Verdicts::new();
         for step in 0..80 {
             let (name, node) = (format!("c{step}"), format!("n{}", rng.usize(..nodes.len())));
-            match (rng.u8(..10), rng.choice(world.claims.iter()).cloned()) {
+            match (rng.u8(..10), rng.choice(Vec::from_iter(world.claims.iter())).cloned()) {
                 (0..3, _) => {
                     _ = world.claim(
                         &name,
@@ -156,7 +156,7 @@ fn no_order_of_events_takes_more_nodes_out_than_every_policy_allows() {
                 "seed {seed}"
             );
             assert!(out.windows(2).all(|pair| pair[0].labels.get("zone") == pair[1].labels.get("zone")), "seed {seed}");
-            assert_eq!(out.is_empty(), world.claims.iter().len() == 0, "seed {seed}: a claim waits with nothing out");
+            assert_eq!(out.is_empty(), world.claims.count() == 0, "seed {seed}: a claim waits with nothing out");
         }
     }
 }

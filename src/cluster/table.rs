@@ -1,31 +1,65 @@
 //! The objects of one kind, by name and by secondary key.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    borrow::Borrow,
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use super::model::{Object, Text};
 
-/// Namespace and name.
-type Key = (Text, Text);
+/// An object, ordered and found by its name. A map would hold a second handle on each name.
+#[derive(Debug)]
+struct Named<T>(Arc<T>);
+
+impl<T> Clone for Named<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: Object> Borrow<str> for Named<T> {
+    fn borrow(&self) -> &str {
+        &self.0.meta().name
+    }
+}
+
+impl<T: Object> Ord for Named<T> {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.0.meta().name.cmp(&other.0.meta().name)
+    }
+}
+
+impl<T: Object> PartialOrd for Named<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T: Object> PartialEq for Named<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl<T: Object> Eq for Named<T> {}
 
 #[derive(Clone, Debug)]
 pub struct Table<T> {
-    by_name: BTreeMap<Key, Arc<T>>,
+    by_namespace: BTreeMap<Text, BTreeSet<Named<T>>>,
     /// Each list is sorted by namespace and name.
     by_index: HashMap<Text, Vec<Arc<T>>>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { by_name: BTreeMap::new(), by_index: HashMap::new() }
+        Self { by_namespace: BTreeMap::new(), by_index: HashMap::new() }
     }
 }
 
 impl<T: Object> Table<T> {
     pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
-        self.by_name.get(&(namespace.into(), name.into()))
+        self.by_namespace.get(namespace)?.get(name).map(|named| &named.0)
     }
 
     /// For cluster-scoped kinds.
@@ -34,13 +68,16 @@ impl<T: Object> Table<T> {
     }
 
     /// In order of namespace and name.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Arc<T>> {
-        self.by_name.values()
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.by_namespace.values().flatten().map(|named| &named.0)
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_namespace.values().map(BTreeSet::len).sum()
     }
 
     pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<T>> {
-        let from = self.by_name.range((Text::from(namespace), Text::default())..);
-        from.take_while(move |((found, _), _)| **found == *namespace).map(|(_, object)| object)
+        self.by_namespace.get(namespace).into_iter().flatten().map(|named| &named.0)
     }
 
     /// The objects that have `key` among their [`Object::index_keys`].
@@ -56,12 +93,16 @@ impl<T: Object> Table<T> {
             let list = self.by_index.entry(key.clone()).or_default();
             list.insert(position(list, &object), object.clone());
         }
-        self.by_name.insert((meta.namespace.clone(), meta.name.clone()), object);
+        self.by_namespace.entry(meta.namespace.clone()).or_default().insert(Named(object));
         replaced
     }
 
     pub fn remove(&mut self, namespace: &Text, name: &Text) -> Option<Arc<T>> {
-        let object = self.by_name.remove(&(namespace.clone(), name.clone()))?;
+        let neighbours = self.by_namespace.get_mut(namespace)?;
+        let Named(object) = neighbours.take(&**name)?;
+        if neighbours.is_empty() {
+            self.by_namespace.remove(namespace);
+        }
         for key in object.index_keys().into_iter().flatten() {
             if let Some(list) = self.by_index.get_mut(key) {
                 list.remove(position(list, &object));

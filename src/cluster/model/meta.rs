@@ -35,6 +35,7 @@ impl fmt::Display for Meta {
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Metadata {
+    #[serde(deserialize_with = "super::shared::deserialize")]
     namespace: Text,
     name: Text,
     uid: Text,
@@ -76,9 +77,13 @@ impl From<Metadata> for Meta {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Owner {
+    #[serde(deserialize_with = "super::shared::deserialize")]
     pub api_version: Text,
+    #[serde(deserialize_with = "super::shared::deserialize")]
     pub kind: Text,
+    #[serde(deserialize_with = "super::shared::deserialize")]
     pub name: Text,
+    #[serde(deserialize_with = "super::shared::deserialize")]
     pub uid: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller: Option<bool>,

@@ -8,6 +8,7 @@ mod node;
 mod placement;
 mod pod;
 mod selecting;
+mod shared;
 mod start;
 mod storage;
 mod workload;

@@ -236,7 +236,7 @@ impl From<Parts<Spec, Status>> for Pod {
         ];
         let meta = metadata.meta();
         Self {
-            node: spec.node_name,
+            node: spec.node_name.as_deref().map(super::shared::share),
             volumes: ArcIntern::new(volumes(spec.volumes, &meta.name, &metadata)),
             placement: ArcIntern::new(Placement {
                 node_selector: Selector { match_labels: spec.node_selector, ..Default::default() },

@@ -46,7 +46,7 @@ pub struct LiveRead {
 /// How often a claim that only waits has its wording refreshed: all of them together, five times a second.
 pub fn idle_pace(world: &World) -> Duration {
     Duration::from_millis(200)
-        .saturating_mul(world.claims.iter().len().try_into().unwrap_or(u32::MAX))
+        .saturating_mul(world.claims.count().try_into().unwrap_or(u32::MAX))
         .max(Duration::from_secs(1))
 }
 
