@@ -1,6 +1,6 @@
 //! Metrics, logs, alert rules and the dashboard, against a real Prometheus.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drydock_e2e::install::{config, documents};
 use drydock_e2e::midway::Midway;
@@ -9,28 +9,25 @@ use drydock_e2e::prelude::*;
 use drydock_e2e::process::{Port, Process, Scratch, command};
 use drydock_e2e::programs;
 
-fn program(name: &str) -> std::process::Command {
-    command(programs::conda(&["prometheus==2.34.0"]).join(name))
-}
-
 struct Prometheus {
     port: Port,
     _process: Process,
 }
 
 impl Prometheus {
-    /// It scrapes the lab's operator and evaluates the alert rules.
-    fn start(lab: &Lab) -> Self {
+    /// It scrapes `target` and evaluates the alert rules.
+    fn start(target: &str, scratch: &Scratch) -> Self {
         let settings = json!({
             "global": {"scrape_interval": "500ms", "scrape_timeout": "500ms", "evaluation_interval": "500ms"},
             "rule_files": [config("monitoring/alerts.yaml")],
-            "scrape_configs": [{"job_name": "lab", "static_configs": [{"targets": [lab.operator().url().replace("http://", "")]}]}],
+            "scrape_configs": [{"job_name": "lab", "static_configs": [{"targets": [target]}]}],
         });
-        let (port, mut prometheus) = (Port::reserve(), program("prometheus"));
-        prometheus.arg("--config.file").arg(lab.file("prometheus.yaml", settings.to_string()));
-        prometheus.arg("--storage.tsdb.path").arg(lab.cluster.plane.scratch.fresh("tsdb"));
+        let (port, mut prometheus) =
+            (Port::reserve(), command(programs::conda(&["prometheus==2.34.0"]).join("prometheus")));
+        prometheus.arg("--config.file").arg(scratch.write("prometheus.yaml", settings.to_string()));
+        prometheus.arg("--storage.tsdb.path").arg(scratch.fresh("tsdb"));
         prometheus.arg(format!("--web.listen-address=127.0.0.1:{}", port.number));
-        Self { port, _process: lab.spawn(prometheus) }
+        Self { port, _process: Process::spawn(prometheus, scratch) }
     }
 
     /// The series that a query gives now.
@@ -62,7 +59,7 @@ fn metrics_in(text: &str) -> BTreeSet<&str> {
 async fn every_panel_shows_something_and_the_alerts_see_what_is_wrong() {
     let lab = Lab::dedicated(Options { operator: false, ..Options::default() }).await;
     lab.operator().start_with(Launch::args(&["--providers=redfish"])).await;
-    let prometheus = Prometheus::start(&lab);
+    let prometheus = Prometheus::start(&lab.operator().url().replace("http://", ""), &lab.cluster.plane.scratch);
     let pending = async || prometheus.query("ALERTS").await;
     prometheus.until("drydock_leader == 1").await;
     eventually("no alert is pending on a healthy cluster", async || pending().await.is_empty().then_some(())).await;
@@ -109,35 +106,36 @@ async fn every_panel_shows_something_and_the_alerts_see_what_is_wrong() {
 }
 
 #[tokio::test]
-async fn each_alert_fires_on_its_trouble_and_not_without_it() {
-    // Each series' value at first, and its growth each minute.
-    let cases = [
-        ("DrydockHasNoLeader", "drydock_leader", "1+0", "0+0"),
-        ("DrydockHasSeveralLeaders", "drydock_leader", "1+0", "2+0"),
-        ("DrydockCacheStale", "drydock_cache_age_seconds", "8+0", "8+60"),
-        ("DrydockApiErrors", "drydock_api_errors_total", "50+1", "0+30"),
-        ("DrydockMaintenanceStalled", "drydock_stalled_claims", "0+0", "1+0"),
-        ("DrydockNodeLeftOut", r#"drydock_claims{phase="Ready"}"#, "0+0", "1+0"),
-        ("DrydockMachineStalled", "drydock_stalled_machines", "0+0", "1+0"),
-        ("DrydockProviderErrors", "drydock_cloud_errors_total", "9+0", "0+1"),
-        ("DrydockNodeCannotStartPods", "drydock_start_failure_nodes", "0+0", "1+0"),
-        ("DrydockPodsCannotStartAnywhere", "drydock_start_guard_braked", "0+0", "1+0"),
+async fn each_alert_sees_its_trouble_and_none_sees_any_without_it() {
+    let troubles = [
+        ("DrydockHasNoLeader", "drydock_leader 0"),
+        ("DrydockHasSeveralLeaders", "drydock_leader 2"),
+        ("DrydockCacheStale", "drydock_cache_age_seconds 60"),
+        ("DrydockApiErrors", "drydock_api_errors_total 9000"),
+        ("DrydockMaintenanceStalled", "drydock_stalled_claims 1"),
+        ("DrydockNodeLeftOut", r#"drydock_claims{phase="Ready"} 1"#),
+        ("DrydockMachineStalled", "drydock_stalled_machines 1"),
+        ("DrydockProviderErrors", "drydock_cloud_errors_total 1"),
+        ("DrydockNodeCannotStartPods", "drydock_start_failure_nodes 1"),
+        ("DrydockPodsCannotStartAnywhere", "drydock_start_guard_braked 1"),
     ];
-    assert_eq!(texts("monitoring/alerts.yaml", ["/groups", "rules", "alert"]), cases.map(|case| case.0));
-    let tests = cases.iter().flat_map(|(alert, series, well, unwell)| {
-        [(well, 0), (unwell, 1)].map(|(values, firing)| {
-            let expr = format!(r#"count(ALERTS{{alertname="{alert}", alertstate="firing"}}) or vector(0)"#);
-            json!({
-                "interval": "1m",
-                "input_series": [{"series": series, "values": format!("{values}x1500")}],
-                "promql_expr_test": [{"expr": expr, "eval_time": "25h", "exp_samples": [{"labels": "{}", "value": firing}]}],
-            })
-        })
-    });
-    let file = json!({"rule_files": [config("monitoring/alerts.yaml")], "evaluation_interval": "5m", "tests": Vec::from_iter(tests)});
-    let (scratch, mut promtool) = (Scratch::default(), program("promtool"));
-    promtool.args(["test", "rules"]).arg(scratch.write("tests.yaml", file.to_string()));
-    Process::spawn(promtool, &scratch).wait().await.ok();
+    assert_eq!(texts("monitoring/alerts.yaml", ["/groups", "rules", "alert"]), troubles.map(|trouble| trouble.0));
+    let split = |line: &'static str| line.split_once(' ').unwrap();
+    let mut healthy = BTreeMap::from(troubles.map(|(_, line)| (split(line).0, "0")));
+    healthy.extend([("drydock_leader", "1"), ("drydock_cache_age_seconds", "8")]);
+    let (values, served) = tokio::sync::watch::channel(healthy);
+    let page =
+        async move || served.borrow().iter().map(|(series, value)| format!("{series} {value}\n")).collect::<String>();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let scratch = Scratch::default();
+    let prometheus = Prometheus::start(&listener.local_addr().unwrap().to_string(), &scratch);
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(page)).into_future());
+    prometheus.until("count_over_time(drydock_leader[1m]) > 2 unless on () ALERTS").await;
+
+    for (alert, line) in troubles {
+        values.send_modify(|values| values.extend([split(line)]));
+        prometheus.until(&format!(r#"ALERTS{{alertname="{alert}"}}"#)).await;
+    }
 }
 
 #[tokio::test]

@@ -44,7 +44,7 @@ async fn the_operator_runs_as_a_restricted_pod_drains_its_own_node_and_uninstall
 
     run(&lab, &["uninstall", "drydock", "-n", operator::NAMESPACE, "--wait"]).await.ok();
     eventually("nothing of the release is left", async || remains(&lab).await.is_empty().then_some(())).await;
-    lab.kubectl(&["delete", "-f", &config("chart/definitions")]).await.ok();
+    lab.kubectl(&["delete", "-f", programs::repository().join("crds").to_str().unwrap()]).await.ok();
     assert_eq!(lab.processes_with("/usr/bin/drydock"), 0);
     let node = lab.node(&node).await;
     assert!(

@@ -97,5 +97,8 @@ async fn an_admin_can_roll_and_retire() {
     let admin = Holder::of("drydock-admin", &lab).await;
 
     admin.drydock(&["roll", "-l", &lab.pool_selector(), "--", "true"]).await.ok();
-    admin.drydock(&["retire", &node, "--on-delete=Forget", "--yes"]).await.ok();
+    lab.make_unreachable(&node).await;
+    lab.in_namespace(drydock_e2e::kubelet::LEASE_NAMESPACE).delete(LEASE, &node).await;
+    admin.drydock(&["retire", &node, "--on-delete=wait", "--confirmed-off", "--yes"]).await.ok();
+    assert_eq!(lab.find(NODE, &node).await, None);
 }
