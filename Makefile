@@ -8,7 +8,7 @@ SKIPPED := $(CURDIR)/target/skipped.txt
 PYTHON_FILES = $(shell git ls-files '*.py')
 SHELL_FILES = $(shell git grep -lE '^.!/(usr/bin/env |bin/)(ba)?sh')
 
-.PHONY: help demo test test-oldest test-installed lab run lint generate image bench
+.PHONY: help demo test test-oldest test-installed chaos lab run lint generate image bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
@@ -29,6 +29,10 @@ test-oldest: ## Run the main scenarios on the oldest Kubernetes that is supporte
 
 test-installed: ## Install the last commit with cargo, from git and from its package, and drain with each
 	e2e/installed.sh
+
+chaos: ## Roll a pool under random faults for CHAOS_SECONDS; CHAOS_SEED picks the same faults again
+	@seed=$${CHAOS_SEED:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "CHAOS_SEED=$$seed" && \
+	  CHAOS_SEED=$$seed CHAOS_SECONDS=$${CHAOS_SECONDS:-600} cargo test --locked --test chaos -- --nocapture
 
 lab: ## Start a cluster to play with, and print its kubeconfig
 	cargo run --locked --bin lab -- lab

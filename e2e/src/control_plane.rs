@@ -199,10 +199,6 @@ impl ControlPlane {
         self.processes.lock().values().flat_map(|program| &program.process).for_each(Process::assert_running);
     }
 
-    pub fn etcd_url(&self) -> String {
-        format!("http://127.0.0.1:{}", self._ports[1].number)
-    }
-
     pub fn url(&self) -> String {
         format!("https://{}", self.address)
     }

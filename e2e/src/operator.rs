@@ -155,5 +155,6 @@ pub fn command(plane: &ControlPlane, port: &Port, launch: &Launch) -> std::proce
 
 /// For plain HTTP on loopback.
 pub fn http_client() -> reqwest::Client {
+    crate::tls::init();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("an HTTP client")
 }

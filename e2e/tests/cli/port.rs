@@ -53,7 +53,7 @@ async fn a_port_that_no_service_holds_is_leaked_and_not_waited_out() {
     // What an API server leaves if it dies between deleting a Service and freeing its port.
     let mut delete = process::command(programs::kubernetes("etcdctl"));
     let key = format!("/registry/services/specs/{}/web", lab.name);
-    delete.args(["--endpoints", &lab.cluster.plane.etcd_url(), "del", &key]);
+    delete.args(["--endpoints", &lab.cluster.plane.etcd, "del", &key]);
     assert_eq!(lab.spawn(delete).wait().await.ok(), "1\n");
 
     let said = exits(1, lab.drydock(&["port", "30003", "--wait", "--timeout=1s"]).await);

@@ -35,7 +35,7 @@ async fn commands_take_a_proxy_from_the_environment_and_keep_its_password_to_the
         plan.env("NO_PROXY", exempt).env_remove("no_proxy");
         lab.spawn(plan).wait().await
     };
-    for (tunnel, complaint) in [(Tunnel::Connect, "authentication required"), (Tunnel::Socks, "not accepted")] {
+    for (tunnel, complaint) in [(Tunnel::Connect, "authorization required"), (Tunnel::Socks, "not accepted")] {
         let proxy = Proxy::tunnel(&lab, tunnel).await;
         let url = tunnel.url(&proxy);
 
