@@ -89,14 +89,18 @@ async fn retire(args: &Args, target: &Target, screen: &Screen) -> anyhow::Result
     let is_current = |machine: &Machine| node.as_ref().is_some_and(|node| machine.is_bound_to(&node.meta));
     let existing = machines.into_iter().filter(|machine| *machine.node == args.node).max_by_key(is_current);
 
+    // The word would lie in wait, and a network partition could later pass for a shutdown.
+    if args.confirmed_off && node.as_ref().is_some_and(|node| node.ready) {
+        bail!("--confirmed-off: node {} is still Ready. Shut it down, and run this once it shows NotReady", args.node);
+    }
+    if let Some(machine) =
+        existing.as_ref().filter(|machine| machine.spec.on_delete == OnDelete::Forget && args.on_delete.is_none())
+    {
+        bail!("Machine {} says onDelete: Forget. To retire the node all the same, pass --on-delete", machine.meta);
+    }
+
     let mut feed = match existing {
-        Some(machine) if machine.meta.deleted.is_some() => {
-            screen.say(&format!(
-                "Machine {} is already being deleted. Following it; its settings stay as they are.",
-                machine.meta
-            ));
-            feed(&client, machine)
-        }
+        Some(machine) if machine.meta.deleted.is_some() => resume(args, &client, screen, machine).await?,
         existing => start(args, &client, screen, node.as_ref(), existing).await?,
     };
     let limit =
@@ -110,6 +114,20 @@ async fn retire(args: &Args, target: &Target, screen: &Screen) -> anyhow::Result
     }
     screen.say(&format!("{} is retired.", args.node));
     Ok(())
+}
+
+/// Follows a retirement that has begun, after changing what the flags ask to change.
+async fn resume(args: &Args, client: &Client, screen: &Screen, mut machine: Machine) -> anyhow::Result<Feed> {
+    screen.say(&format!("Machine {} is already being deleted. Following it.", machine.meta));
+    let spec = args.spec(Some(&machine));
+    if spec != machine.spec || (args.confirmed_off && !machine.confirmed_off) {
+        screen.say(&consequence(&spec, machine.status.instance.as_ref().map(|instance| instance.id.as_str())));
+        if !args.yes {
+            confirm(&args.node).await?;
+        }
+        machine = write(client, spec, args.confirmed_off || machine.confirmed_off, Some(&machine)).await?;
+    }
+    Ok(feed(client, machine))
 }
 
 /// Everything up to the deletion of the Machine, which is the point of no return.
@@ -165,7 +183,7 @@ async fn start(
         bail!("{refusal}\nThe node and its instance were not touched.");
     }
     api.delete(&name, &only_ours).await.map_err(explained)?;
-    screen.say(&format!("Deleted Machine {name}. Interrupting this command cancels nothing."));
+    screen.say(&format!("Deleted Machine {name}. Interrupting this command cancels nothing; until shutdown starts, setting its onDelete to Forget does."));
     Ok(feed)
 }
 
@@ -182,7 +200,8 @@ impl Args {
         if let Some(name) = &self.bmc_secret {
             spec.redfish.get_or_insert_with(Redfish::default).secret_name = name.clone();
         }
-        spec.drain = Some(self.consents.over(spec.drain.take().unwrap_or_default()));
+        let drain = self.consents.over(spec.drain.clone().unwrap_or_default());
+        spec.drain = Some(drain).filter(|drain| *drain != Default::default()).or(spec.drain);
         spec
     }
 }
@@ -214,7 +233,10 @@ async fn write(
         None => api.create(&Default::default(), &machine).await,
         Some(Machine { meta, .. }) => {
             (machine.metadata.name, machine.metadata.uid) = (None, Some(meta.uid.to_string()));
-            api.patch(&meta.name, &Default::default(), &Patch::Merge(&machine)).await
+            // A word that was given on an earlier occasion does not carry over.
+            let mut patch = json!(machine);
+            patch["metadata"]["annotations"][CONFIRMED_OFF] = json!(confirmed_off.then_some("true"));
+            api.patch(&meta.name, &Default::default(), &Patch::Merge(patch)).await
         }
     };
     let written: Value = serde_json::to_value(written.map_err(explained)?)?;

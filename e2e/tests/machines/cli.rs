@@ -70,3 +70,39 @@ sys.exit(subprocess.call(sys.argv[2:], stdin=terminal))";
     assert_contains!(typing(&rig.node).await.stdout, "Deleted Machine");
     rig.asked(1).await;
 }
+
+#[tokio::test]
+async fn retire_neither_overrides_forget_nor_takes_a_word_against_a_ready_node() {
+    on_each(&[Cloud::Ec2], async |rig| {
+        rig.bind(json!({"onDelete": "Forget"})).await;
+        assert_contains!(rig.drydock(&["retire", &rig.node, "--yes"]).await.stderr, "Forget", "--on-delete");
+        let early = rig.drydock(&["retire", &rig.node, "--yes", "--on-delete", "wait", "--confirmed-off"]).await;
+        assert_contains!(early.stderr, "still Ready");
+
+        let machine = rig.get(MACHINE, &rig.node).await;
+        assert!(!machine.is_terminating() && machine.annotation("drydock.dev/confirmed-off").is_none());
+        rig.assert_unharmed().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn retire_drops_an_old_word_and_a_second_run_changes_what_its_flags_say() {
+    on_each(&[Cloud::Ec2], async |rig| {
+        rig.bare_pod("bare").on(&[&rig.node]).create().await;
+        rig.bind(json!({})).await;
+        rig.patch(MACHINE, &rig.node, json!({"metadata": {"annotations": {"drydock.dev/confirmed-off": "true"}}}))
+            .await;
+        let _first = rig.spawn_drydock(&["retire", &rig.node, "--yes"]);
+        assert_contains!(rig.stalled("DrainStalled").await, "on the Machine");
+        assert_eq!(rig.get(MACHINE, &rig.node).await.annotation("drydock.dev/confirmed-off"), None);
+
+        let second = rig.spawn_drydock(&["retire", &rig.node, "--yes", "--force", "--on-delete", "stop"]);
+        rig.asked(1).await;
+        rig.complete().await;
+
+        second.wait().await.ok();
+        assert_eq!(rig.vm.calls(), [Call::Stop]);
+    })
+    .await;
+}

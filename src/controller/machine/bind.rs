@@ -121,7 +121,8 @@ fn is_newcomer(facts: &Facts, node: &Node, seen: &Seen) -> bool {
 
 fn never_seen(what: &str) -> Obstacle {
     let confirm = crate::api::CONFIRMED_OFF;
-    let remedy =
-        format!("Check the operator's credentials; if it is really gone, annotate this Machine {confirm}=true");
+    let remedy = format!(
+        "Check the operator's credentials; if it is really gone, annotate this Machine {confirm}=true (drydock retire --confirmed-off)"
+    );
     Obstacle::lasting("InstanceNotFound", format!("The node's instance {what}. {remedy}."))
 }

@@ -127,7 +127,9 @@ pub fn judge_by_word(confirmed_off: bool, evidence: &Evidence) -> Verdict<'stati
     match evidence.heartbeat {
         _ if !confirmed_off => Verdict::Doubt(Obstacle::passing(
             "AwaitingConfirmation",
-            format!("No provider can show the instance off. Once it is, annotate this Machine {CONFIRMED_OFF}=true."),
+            format!(
+                "No provider can show the instance off. In phase ShuttingDown, shut it down, and only then annotate this Machine {CONFIRMED_OFF}=true."
+            ),
         )),
         Some(heartbeat) if !heartbeat.is_overdue() => Verdict::Doubt(Obstacle::passing(
             "KubeletAlive",

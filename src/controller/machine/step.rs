@@ -262,7 +262,8 @@ impl Sequence<'_> {
                 Finding::yes("NodeUnreachable", "Every pod has been evicted, and there is no kubelet to confirm it.")
             }
             _ => {
-                self.report.obstacle(claim.is(STALLED).then(|| Obstacle::lasting("DrainStalled", about(STALLED))));
+                let stalled = || format!("{} Set spec.drain on the Machine, which its claim follows.", about(STALLED));
+                self.report.obstacle(claim.is(STALLED).then(|| Obstacle::lasting("DrainStalled", stalled())));
                 if admitted { Finding::no("Draining", about(DRAINED)) } else { Finding::no("Queued", about(ADMITTED)) }
             }
         }
