@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Decision;
 use crate::cluster::{
+    connection::EVICTIONS_AT_ONCE,
     model::{Budget, Pod, Text},
     retry::Schedule,
 };
@@ -129,6 +130,8 @@ pub(super) struct Returns {
 pub struct Ledger {
     attempts: HashMap<Text, Attempt>,
     lanes: HashMap<Text, Lane>,
+    /// The namespace of each pod that has a request in flight.
+    unanswered: HashMap<Text, Text>,
     /// Requests without a clear answer, by pod and by whether they remove it: until when they count as done.
     doubts: HashMap<(Text, bool), Timestamp>,
     /// By node and then by owner, for as long as the node drains.
@@ -143,6 +146,13 @@ impl Ledger {
 
     pub fn in_flight(&self, pod: &Pod) -> bool {
         self.attempts.get(&pod.meta.uid).is_some_and(|attempt| attempt.in_flight)
+    }
+
+    /// A request that has to wait is better planned again than queued, since its claim may be cancelled meanwhile. One
+    /// namespace with a slow webhook can't take all the room.
+    pub fn has_room_for(&self, pod: &Pod) -> bool {
+        let neighbours = self.unanswered.values().filter(|namespace| **namespace == pod.meta.namespace);
+        self.unanswered.len() < EVICTIONS_AT_ONCE && neighbours.count() < EVICTIONS_AT_ONCE * 7 / 8
     }
 
     /// Whether the pod may already be on its way out, whatever the cache shows.
@@ -212,9 +222,11 @@ impl Ledger {
             circumstances,
         };
         self.attempts.insert(pod.meta.uid.clone(), attempt);
+        self.unanswered.insert(pod.meta.uid.clone(), pod.meta.namespace.clone());
     }
 
     pub fn finish(&mut self, pod: &Text, outcome: Outcome, now: Timestamp) {
+        self.unanswered.remove(pod);
         let Some(attempt) = self.attempts.get_mut(pod) else { return };
         if let Some((budget, version)) = attempt.circumstances.lane()
             && let Some(lane) = self.lanes.get_mut(budget)

@@ -481,3 +481,17 @@ fn overlapping_policies_give_the_more_cautious_value_and_the_claim_comes_first()
     drain.world.policy("strict", json!({"forbidForce": true}));
     drain.is("Evict");
 }
+
+#[test]
+fn a_namespace_whose_evictions_hang_leaves_room_for_the_others() {
+    let mut drain = case(|w| (0..200).fold(w, |w, index| w.pod(&index.to_string(), "a", &[owned_by("Job", "j")])));
+    drain.world.pod("other", "a", &[owned_by("Job", "k"), json!({"metadata": {"namespace": "z"}})]);
+    let mut sent = Vec::new();
+    for decision in drain.plan("a").decisions {
+        if drain.ledger.has_room_for(&decision.pod) {
+            drain.ledger.begin(&decision, decision.action.as_ref().unwrap(), at(0));
+            sent.push(decision.pod.meta.to_string());
+        }
+    }
+    assert_eq!((sent.len(), sent.last().unwrap().as_str()), (50, "z/other"));
+}

@@ -17,6 +17,8 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
+pub use self::pool::EVICTIONS_AT_ONCE;
+
 /// The server ends each watch after this long. A watch that outlives it is stalled, which no ping can show.
 pub const WATCH_SECONDS: u32 = 6;
 pub const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);

@@ -30,7 +30,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(35);
 /// The server's own limit.
 const LIST_DEADLINE: Duration = Duration::from_secs(60);
 /// The API server allows a connection 100 streams. Slow webhooks must not take those of the watches and the Lease.
-const EVICTIONS_AT_ONCE: usize = 56;
+pub const EVICTIONS_AT_ONCE: usize = 56;
 const OTHER_CALLS_AT_ONCE: usize = 24;
 
 pub struct Pool<C> {

@@ -19,10 +19,7 @@ mod tests;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -48,7 +45,6 @@ struct Controller {
     fleet: Queue<fleet::Task>,
     /// The per-pod channel: each request reports its own outcome here.
     outcomes: mpsc::UnboundedSender<(Arc<Pod>, Outcome)>,
-    jobs_in_flight: AtomicUsize,
     admission: Mutex<Admitted>,
     ledger: Mutex<Ledger>,
     notes: Mutex<HashMap<Text, Notes>>,
@@ -88,7 +84,6 @@ pub async fn run(cluster: &Cluster) {
         nodes,
         fleet,
         outcomes,
-        jobs_in_flight: AtomicUsize::new(0),
         admission: Mutex::default(),
         ledger: Mutex::default(),
         notes: Mutex::default(),
@@ -110,7 +105,6 @@ pub async fn run(cluster: &Cluster) {
 
 impl Controller {
     fn send(&self, pod: Arc<Pod>, action: Action) {
-        self.jobs_in_flight.fetch_add(1, Ordering::Relaxed);
         let (cluster, outcomes) = (self.cluster.clone(), self.outcomes.clone());
         self.cluster.detach(async move {
             let outcome = act::perform(&cluster, &pod, &action).await;
@@ -121,7 +115,6 @@ impl Controller {
     /// Takes one pod's outcome into the ledger, from which the next plan reports it.
     fn fold(&self, pod: &Pod, outcome: Outcome) {
         tracing::debug!(pod = %pod.meta, ?outcome);
-        self.jobs_in_flight.fetch_sub(1, Ordering::Relaxed);
         self.ledger.lock().finish(&pod.meta.uid, outcome, Timestamp::now());
         self.wake_interested(&pod.meta.namespace);
         pod.node.iter().for_each(|node| self.nodes.wake(node.clone()));

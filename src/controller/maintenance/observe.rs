@@ -1,6 +1,6 @@
 //! One look at a node: plan for each of its claims, and send what the plans call for.
 
-use std::{collections::BTreeMap, sync::Arc, sync::atomic::Ordering, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -19,8 +19,6 @@ use crate::{
     text::some_of,
 };
 
-/// Leaves streams on the connection for watches and the leader's Lease.
-const JOBS_AT_ONCE: usize = 256;
 const SOON: SignedDuration = SignedDuration::from_millis(20);
 /// How long a binding that the scheduler chose before it saw the cordon is waited for.
 const LATE_BINDING: SignedDuration = SignedDuration::from_secs(1);
@@ -102,16 +100,18 @@ impl Controller {
 
     /// Returns when to look again.
     fn dispatch(&self, plan: &Plan, ledger: &mut Ledger, now: Timestamp) -> Option<Timestamp> {
-        for (decision, action) in
-            plan.decisions.iter().filter_map(|decision| Some((decision, decision.action.as_ref()?)))
-        {
-            if self.jobs_in_flight.load(Ordering::Relaxed) >= JOBS_AT_ONCE {
-                return Some(now + SOON);
+        let mut recheck_at = plan.recheck_at;
+        for decision in &plan.decisions {
+            match &decision.action {
+                Some(action) if ledger.has_room_for(&decision.pod) => {
+                    ledger.begin(decision, action, now);
+                    self.send(decision.pod.clone(), action.clone());
+                }
+                Some(_) => recheck_at = Some(now + SOON),
+                None => {}
             }
-            ledger.begin(decision, action, now);
-            self.send(decision.pod.clone(), action.clone());
         }
-        plan.recheck_at
+        recheck_at
     }
 
     /// Asks to be woken by whatever could change the plan. Changes on the node itself always wake it.
