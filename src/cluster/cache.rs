@@ -110,7 +110,7 @@ impl Cache {
         self.store(object, |known| known.is_some_and(|known| known.uid == meta.uid && known.version < meta.version));
     }
 
-    fn store<T: Stored>(&self, object: Arc<T>, wanted: impl FnOnce(Option<&Meta>) -> bool) {
+    pub(super) fn store<T: Stored>(&self, object: Arc<T>, wanted: impl FnOnce(Option<&Meta>) -> bool) {
         let mut world = self.world.write();
         let (table, meta) = (T::table_mut(&mut world), object.meta());
         if !wanted(table.get(&meta.namespace, &meta.name).map(|known| known.meta())) {

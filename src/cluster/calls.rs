@@ -93,7 +93,9 @@ impl Cluster {
         if present.iter().any(|finalizer| finalizer == ours) != wanted {
             let others = present.iter().map(String::as_str).filter(|finalizer| *finalizer != ours);
             let finalizers: Vec<_> = others.chain(wanted.then_some(ours)).collect();
-            self.patch::<T>(meta, json!({"metadata": {"finalizers": finalizers}})).await?;
+            let written = self.patch::<T>(meta, json!({"metadata": {"finalizers": finalizers}})).await?;
+            // The write that lets an object be deleted is answered with the old resourceVersion.
+            self.cache.store(written, |known| known.is_some_and(|known| known.version == meta.version));
         }
         Ok(())
     }

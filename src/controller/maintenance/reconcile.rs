@@ -45,12 +45,16 @@ impl Controller {
         }
         let failure = marked.as_ref().err().or(proof.as_ref().err()).filter(|cause| !error::is_outdated(cause));
         view.claims.iter_mut().for_each(|facts| facts.failure = failure.map(error::explain));
+        let is_done = |facts: &Facts| facts.standing.state == State::Returning(None);
+        let any_done = view.claims.iter().any(is_done);
+        // A claim that is about to go needs no last status.
+        view.claims.retain(|facts| !is_done(facts) || view.unsettled || failure.is_some());
         let report_due = self.next_report(&name, &view);
         let urgency = if report_due <= view.now { Urgency::Paced } else { Urgency::Now };
         let (reported, conditioned) = tokio::join!(self.report(&name, &view, urgency), self.set_node_conditions(&view));
         adopted.and(committed).and(marked).and(proof).and(reported).and(conditioned)?;
 
-        if view.claims.iter().any(|facts| facts.standing.state == State::Returning(None)) {
+        if any_done {
             self.let_go(&name).await?;
         } else if view.claims.is_empty() {
             self.notes.lock().remove(&name);
