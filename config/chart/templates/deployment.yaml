@@ -1,3 +1,6 @@
+{{- if regexMatch "--leader-elect|DRYDOCK_LEADER_ELECT" (toJson (list .Values.extraArgs .Values.env)) }}
+{{- fail "leader election cannot be set in extraArgs or env: without it two replicas would both act, and even one is two during an upgrade" }}
+{{- end }}
 {{- range .Values.tolerations }}
 {{- if and (has (.key | default "") (list "" "node.kubernetes.io/unschedulable")) (has (.effect | default "") (list "" "NoSchedule")) }}
 {{- fail "tolerations: one of them tolerates a cordon, so the operator would return to the node that it drains. Name the taints' keys" }}

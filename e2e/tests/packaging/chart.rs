@@ -66,6 +66,8 @@ async fn values_that_would_not_work_are_refused_by_name() {
         (json!({"tolerations": [{"operator": "Exists"}]}), "tolerates a cordon"),
         (json!({"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]}), "tolerates a cordon"),
         (json!({"tolerations": [{"key": "node.kubernetes.io/unschedulable"}]}), "tolerates a cordon"),
+        (json!({"extraArgs": ["--leader-elect=false"]}), "leader election"),
+        (json!({"env": [{"name": "DRYDOCK_LEADER_ELECT", "value": "false"}]}), "leader election"),
         (json!({"providers": ["ec2"]}), "providers"),
         (json!({"replicaCount": 3}), "replicaCount"),
         (json!({"image": {"digest": "latest"}}), "digest"),
