@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Decision;
 use crate::cluster::{
-    connection::EVICTIONS_AT_ONCE,
+    connection::CALLS_AT_ONCE,
     model::{Budget, Pod, Text},
     retry::Schedule,
 };
@@ -18,6 +18,9 @@ use crate::cluster::{
 const RETRY: Schedule = Schedule { first: Duration::from_millis(500), limit: Duration::from_secs(30) };
 /// For answers that a watch should overturn first: a budget's refusal, and a success that removed nothing.
 const SAFETY_RETRY: SignedDuration = SignedDuration::from_secs(60);
+/// Slow webhooks leave a few calls for status writes, and one namespace leaves a few for the others.
+const AT_ONCE: usize = CALLS_AT_ONCE - 4;
+const AT_ONCE_IN_NAMESPACE: usize = AT_ONCE - 4;
 /// The API server gives up on a request after a minute, so by then the cache shows whatever it did.
 const DOUBT: SignedDuration = SignedDuration::from_secs(70);
 
@@ -148,11 +151,10 @@ impl Ledger {
         self.attempts.get(&pod.meta.uid).is_some_and(|attempt| attempt.in_flight)
     }
 
-    /// A request that has to wait is better planned again than queued, since its claim may be cancelled meanwhile. One
-    /// namespace with a slow webhook can't take all the room.
+    /// A request that has to wait is better planned again than queued, since its claim may be cancelled meanwhile.
     pub fn has_room_for(&self, pod: &Pod) -> bool {
         let neighbours = self.unanswered.values().filter(|namespace| **namespace == pod.meta.namespace);
-        self.unanswered.len() < EVICTIONS_AT_ONCE && neighbours.count() < EVICTIONS_AT_ONCE * 7 / 8
+        self.unanswered.len() < AT_ONCE && neighbours.count() < AT_ONCE_IN_NAMESPACE
     }
 
     /// Whether the pod may already be on its way out, whatever the cache shows.

@@ -493,5 +493,5 @@ fn a_namespace_whose_evictions_hang_leaves_room_for_the_others() {
             sent.push(decision.pod.meta.to_string());
         }
     }
-    assert_eq!((sent.len(), sent.last().unwrap().as_str()), (50, "z/other"));
+    assert_eq!((sent.len(), sent.last().unwrap().as_str()), (73, "z/other"));
 }

@@ -17,7 +17,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-pub use self::pool::EVICTIONS_AT_ONCE;
+pub use self::pool::CALLS_AT_ONCE;
 
 /// The server ends each watch after this long. A watch that outlives it is stalled, which no ping can show.
 pub const WATCH_SECONDS: u32 = 6;

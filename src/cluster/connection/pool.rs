@@ -29,15 +29,13 @@ const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const CALL_DEADLINE: Duration = Duration::from_secs(35);
 /// The server's own limit.
 const LIST_DEADLINE: Duration = Duration::from_secs(60);
-/// The API server allows a connection 100 streams. Slow webhooks must not take those of the watches and the Lease.
-pub const EVICTIONS_AT_ONCE: usize = 56;
-const OTHER_CALLS_AT_ONCE: usize = 24;
+/// The API server allows a connection 100 streams. The rest are kept for the watches and the Lease.
+pub const CALLS_AT_ONCE: usize = 80;
 
 pub struct Pool<C> {
     connector: C,
     current: Mutex<Arc<Connections<C>>>,
-    evictions: Semaphore,
-    other_calls: Semaphore,
+    calls: Semaphore,
 }
 
 struct Connections<C> {
@@ -55,12 +53,7 @@ struct Call<C> {
 
 impl<C: Connect + Clone + Send + Sync + 'static> Pool<C> {
     pub fn new(connector: C) -> Self {
-        Self {
-            current: Mutex::new(Self::unconnected(&connector)),
-            connector,
-            evictions: Semaphore::new(EVICTIONS_AT_ONCE),
-            other_calls: Semaphore::new(OTHER_CALLS_AT_ONCE),
-        }
+        Self { current: Mutex::new(Self::unconnected(&connector)), connector, calls: Semaphore::new(CALLS_AT_ONCE) }
     }
 
     fn unconnected(connector: &C) -> Arc<Connections<C>> {
@@ -81,11 +74,8 @@ impl<C: Connect + Clone + Send + Sync + 'static> Pool<C> {
         let agent = HeaderValue::from_static(concat!("drydock/", env!("CARGO_PKG_VERSION")));
         request.headers_mut().insert(http::header::USER_AGENT, agent);
         let (is_watch, path) = (verb(&request) == "watch", request.uri().path());
-        let _stream = match request.method() {
-            _ if is_watch || path.contains("/coordination.k8s.io/") => None,
-            &Method::POST if path.ends_with("/eviction") => Some(self.evictions.acquire().await?),
-            _ => Some(self.other_calls.acquire().await?),
-        };
+        let is_exempt = is_watch || path.contains("/coordination.k8s.io/");
+        let _stream = if is_exempt { None } else { Some(self.calls.acquire().await?) };
         // A read that met a dead connection gets one more try. A write may have been carried out, so its caller decides.
         let again = copy(&request).filter(|_| request.method() == Method::GET && !is_watch);
         let (call, response) = match (self.ask(request).await, again) {

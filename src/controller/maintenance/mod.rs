@@ -117,6 +117,6 @@ impl Controller {
         tracing::debug!(pod = %pod.meta, ?outcome);
         self.ledger.lock().finish(&pod.meta.uid, outcome, Timestamp::now());
         self.wake_interested(&pod.meta.namespace);
-        pod.node.iter().for_each(|node| self.nodes.wake(node.clone()));
+        pod.node.iter().for_each(|node| self.nodes.wake_in(node.clone(), wakes::BATCH));
     }
 }

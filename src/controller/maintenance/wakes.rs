@@ -14,6 +14,9 @@ use crate::{
     drain::node_marks,
 };
 
+/// A pod that is on its way out changes several times, and only the last pod's going is urgent.
+pub const BATCH: Duration = Duration::from_millis(50);
+
 impl Subscriber for Controller {
     fn changed(&self, change: &Change, world: &World) {
         let meta = change.meta;
@@ -31,7 +34,9 @@ impl Subscriber for Controller {
             _ => false,
         };
         if let Some(node) = change.node.filter(|node| left_over || !world.claims.by(node).is_empty()) {
-            self.nodes.wake(node.clone());
+            let others_are_leaving = || world.pods.by(node).iter().any(|pod| pod.meta.deleted.is_some());
+            let can_wait = change.kind == Kind::Pod && meta.deleted.is_some() && others_are_leaving();
+            self.nodes.wake_in(node.clone(), if can_wait { BATCH } else { Duration::ZERO });
         }
         self.wake_interested(if change.kind == Kind::Namespace { &meta.name } else { &meta.namespace });
     }

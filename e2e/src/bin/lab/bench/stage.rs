@@ -63,12 +63,13 @@ impl Stage {
         Self(Lab::dedicated(Options { name: "bench".into(), ..Options::default() }).await)
     }
 
-    /// Prints and returns each contender's medians. They take turns, so that a noisy minute hits all of them.
+    /// Prints and returns each contender's medians. They take turns, in an order that rotates, so that a noisy minute
+    /// hits all of them.
     pub async fn compare<const N: usize>(&self, runs: usize, contenders: [Contender; N]) -> [Sample; N] {
         let mut samples: [Vec<Sample>; N] = std::array::from_fn(|_| Vec::new());
-        for _ in 0..runs {
-            for (contender, samples) in contenders.iter().zip(&mut samples) {
-                samples.push(self.measure(contender).await);
+        for run in 0..runs {
+            for turn in (0..N).map(|turn| (turn + run) % N) {
+                samples[turn].push(self.measure(&contenders[turn]).await);
             }
         }
         let medians = samples.each_ref().map(|samples| Sample {
