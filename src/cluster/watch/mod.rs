@@ -27,7 +27,7 @@ const RETRY: Schedule = Schedule { first: Duration::from_millis(50), limit: Dura
 /// About three seconds: time for a CRD or a role that was applied a moment ago to take effect.
 const REFUSALS_AT_START: u32 = 7;
 /// A page is held in memory whole.
-const PAGE: u32 = 250;
+const PAGE: u32 = 100;
 
 /// A slim object in the shape that kube needs. If it can't be decoded, the list or watch around it still can.
 #[derive(Clone, Debug)]
