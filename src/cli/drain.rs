@@ -26,7 +26,7 @@ use crate::{
         connection::Target,
         model::{Claim, Node},
     },
-    text::some_of,
+    text::{count, some_of},
 };
 
 pub const DEFAULT_OWNER: &str = "drain";
@@ -130,7 +130,7 @@ async fn all_ready(session: &Session, taken: &[Taken]) -> anyhow::Result<()> {
                 told.set(true);
                 session.screen.warn(
                     "The policy does not let all of these nodes out at once. The rest wait until those that are \
-                    Ready are deleted, or the limit is raised. To work through them in turn, use roll.",
+                    Ready are released, or the limit is raised. To work through them in turn, use roll.",
                 );
             }
             *outlook == Outlook::Ready || outlook.failure().is_some()
@@ -186,7 +186,11 @@ fn report(session: &Session, args: &Args, taken: &[Taken], outcome: &anyhow::Res
     let held: Vec<_> = nodes.iter().filter(|node| node.held).collect();
     for NodeReport { node, claim, row, .. } in &held {
         if outcome.is_ok() {
-            session.screen.finish(&format!("node/{node}"), Color::Green, "drained");
+            let skipped = match row.pods.map_or(0, |pods| pods.skipped as usize) {
+                0 => String::new(),
+                pods => format!(", {} skipped and still on it", count(pods, "pod")),
+            };
+            session.screen.finish(&format!("node/{node}"), Color::Green, &format!("drained{skipped}"));
             continue;
         }
         // Without an answer from the operator, the stored phase may be out of date.

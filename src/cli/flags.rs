@@ -2,9 +2,10 @@
 
 use anyhow::bail;
 use clap::{ArgAction, ValueEnum};
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::{Client, api::ListParams};
 
-use super::{Format, Usage, plan::Report, pod_selector::PodSelector};
+use super::{Format, Usage, plan::Report, pod_selector::PodSelector, screen::Screen, session::WRITES_AT_ONCE};
 use crate::{
     api::{Availability, Consent, DrainRule, DrainSpec, GoDuration, NodeMaintenanceSpec, OnTimeout, RuleAction},
     cluster::{
@@ -97,6 +98,16 @@ pub struct DrainFlags {
     /// kubectl's page size, which changes no outcome.
     #[arg(long, hide = true)]
     chunk_size: Option<u64>,
+    /// Known only so that it can be refused with the reason.
+    #[arg(long, hide = true, value_name = "SECONDS", value_parser = never_skip)]
+    skip_wait_for_delete_timeout: Option<u8>,
+}
+
+/// For kubectl, 0 turns the flag off.
+fn never_skip(seconds: &str) -> Result<u8, &'static str> {
+    let reason = "a node with a pod that may still be running is not Ready, so drydock always waits. Leave the flag \
+        out, and bound the wait with --timeout";
+    if seconds == "0" { Ok(0) } else { Err(reason) }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -168,6 +179,15 @@ impl DrainFlags {
                 self.refuse_daemon_sets(client, node).await?;
             }
         }
+        if let Some(selector) = &self.pod_selector {
+            let listed: kube::Result<Vec<_>> =
+                stream::iter(nodes).map(|node| pods_on(client, node)).buffered(WRITES_AT_ONCE).try_concat().await;
+            // It is only a warning, so a user need not be allowed to list pods.
+            let unknown = |cause| Some(format!("Cannot tell what --pod-selector matches: {}", error::explain(&cause)));
+            if let Some(warning) = listed.map_or_else(unknown, |pods| selector.warning(&pods)) {
+                Screen::plain(format).warn(&warning);
+            }
+        }
         match self.dry_run {
             None | Some(DryRun::None) => Ok(None),
             Some(_) => Report::make(client, nodes, &self.drain_spec()).await?.print(format).map(Some),
@@ -175,8 +195,7 @@ impl DrainFlags {
     }
 
     async fn refuse_daemon_sets(&self, client: &Client, node: &Node) -> anyhow::Result<()> {
-        let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.meta));
-        let pods = cluster::list::<Pod>(client, "", &on_node).await.map_err(error::explained)?;
+        let pods = pods_on(client, node).await.map_err(error::explained)?;
         let selected = |pod: &Pod| self.pod_selector.as_ref().is_none_or(|selector| pod.labels.satisfy(&selector.0));
         let daemons = pods.iter().filter(|pod| pod.is_made_by("DaemonSet") && !pod.is_finished() && selected(pod));
         match some_of(daemons.map(|pod| &pod.meta)).as_str() {
@@ -184,6 +203,10 @@ impl DrainFlags {
             pods => bail!("{}: cannot move DaemonSet pods (use --ignore-daemonsets to leave them): {pods}", node.meta),
         }
     }
+}
+
+async fn pods_on(client: &Client, node: &Node) -> kube::Result<Vec<Pod>> {
+    cluster::list(client, "", &ListParams::default().fields(&format!("spec.nodeName={}", node.meta))).await
 }
 
 /// Who is running this command, for people who find its claim.

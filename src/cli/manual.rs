@@ -27,6 +27,7 @@ Durations are written as `90s`, `10m` or `1h30m`. Colour is off in a pipe and wh
 | `roll` | those of `drain`, and patch on nodes |
 | `status` | list on nodes, nodemaintenances and maintenancepolicies |
 | `port` | list on services; create on services in one namespace, used only for a dry run |
+| `--pod-selector`, `--ignore-daemonsets=false` | list on pods; without it, `--pod-selector` only cannot name the pods that stay |
 | `--dry-run` | those of `plan`: list on what a drain reads |
 | `--standalone` | the operator's; list on Leases and write access to those named `drydock`; create on CRDs that are missing |
 

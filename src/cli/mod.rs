@@ -41,6 +41,9 @@ pub struct Cli {
     command: Command,
     #[command(flatten, next_help_heading = "Cluster")]
     target: Target,
+    /// kubectl's limit for one request. drydock's requests have deadlines of their own.
+    #[arg(long, global = true, hide = true)]
+    request_timeout: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -103,6 +106,10 @@ fn command(program: &'static str) -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Some(failure) = roll::tether::become_command() {
+        return failure;
+    }
     let cli = Cli::from_arg_matches(&command(program()).get_matches()).unwrap_or_else(|error| error.exit());
     // One thread: the work is waiting, and every further thread costs memory.
     let outcome =

@@ -3,6 +3,7 @@
 use console::Color;
 use serde::Serialize;
 
+use super::{claims::claim_name, drain, program, roll, session::shell_word};
 use crate::{
     api::{
         Blocker, BlockerReason, Phase, PodCounts,
@@ -112,9 +113,10 @@ impl Row {
             Phase::Returning if status.first_blocker.is_some() => current(claim, READY),
             _ => current(claim, READY).filter(|ready| ready.reason == "LoadBalancerDelay"),
         };
+        let message = stalled.filter(beyond_blockers).or(waiting_for).map_or("", |it| &it.message);
         Self {
             phase: format!("{phase:?}"),
-            message: stalled.filter(beyond_blockers).or(waiting_for).map(|it| it.message.clone()).unwrap_or_default(),
+            message: message.replace("remove spec.returnWhen", &format!("use `{}`", release_now(claim))),
             pods: status.pods.filter(|_| matches!(phase, Phase::Draining | Phase::Ready)),
             blockers: status.blockers.clone(),
             blocker_count: status.blocker_count,
@@ -125,7 +127,6 @@ impl Row {
     /// The pods that have left, and all that have to.
     pub fn moved(&self) -> Option<(u32, u32)> {
         let pods = self.pods?;
-
         Some((pods.total.saturating_sub(pods.remaining), pods.total))
     }
 
@@ -148,6 +149,14 @@ impl Row {
             _ => Color::Yellow,
         }
     }
+}
+
+/// The command line's way to remove a claim's returnWhen.
+fn release_now(claim: &Claim) -> String {
+    let is_ours = [drain::DEFAULT_OWNER, roll::OWNER].iter().any(|it| *claim.meta.name == claim_name(&claim.node, it));
+    let requestor = claim.spec.requestor.as_ref().filter(|_| !is_ours);
+    let whose = requestor.map(|name| format!(" --requestor {}", shell_word(name))).unwrap_or_default();
+    format!("{} release --now {}{whose}", program(), claim.node)
 }
 
 pub fn blocker_line(blocker: &Blocker) -> String {

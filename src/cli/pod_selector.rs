@@ -2,12 +2,30 @@
 
 use std::str::FromStr;
 
-use crate::api::{DrainRule, Operator, Requirement, RuleAction, Selector};
+use crate::{
+    api::{DrainRule, Operator, Requirement, RuleAction, Selector},
+    cluster::model::Pod,
+    text::{count, some_of},
+};
 
 #[derive(Clone, Debug)]
 pub struct PodSelector(pub Selector);
 
 impl PodSelector {
+    /// Names those of `pods` that a drain would have moved without the selector.
+    pub fn warning(&self, pods: &[Pod]) -> Option<String> {
+        let movable = pods.iter().filter(|pod| !pod.mirror && !pod.is_made_by("DaemonSet") && !pod.is_finished());
+        let (matched, left): (Vec<_>, Vec<_>) = movable.partition(|pod| pod.labels.satisfy(&self.0));
+        let stay = format!("{}, which a reboot would take down", count(left.len(), "workload pod"));
+        let names = some_of(left.iter().map(|pod| &pod.meta));
+        match (matched.is_empty(), left.is_empty()) {
+            (true, true) => Some("--pod-selector matches no pod to move.".into()),
+            (true, false) => Some(format!("--pod-selector matches no pod to move, and skips {stay}: {names}")),
+            (false, false) => Some(format!("--pod-selector skips {stay}: {names}")),
+            (false, true) => None,
+        }
+    }
+
     /// A pod is left out if it fails any one requirement, and rules have no "not": so one Skip rule for each.
     pub fn skip_the_rest(&self) -> impl Iterator<Item = DrainRule> {
         self.0.match_expressions.iter().map(|requirement| {

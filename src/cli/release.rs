@@ -38,7 +38,8 @@ pub struct Args {
     /// Release everyone's claims, except a Machine's
     #[arg(long)]
     all: bool,
-    /// Do not wait for the reboot or the kubelet version that a claim's returnWhen asks for
+    /// Do not wait for the reboot or the kubelet version that a claim's returnWhen asks for, nor for a roll's
+    /// running command
     #[arg(long)]
     now: bool,
     /// Stop waiting after this long; 0 is no limit. The node still returns when it can
@@ -66,6 +67,14 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
         let on_node: Vec<_> = all.iter().filter(|claim| *claim.first.node == **node).collect();
         let claims: Vec<_> = on_node.iter().map(|claim| &*claim.first).collect();
         chosen.extend(on_node.iter().copied().filter(|claim| args.covers(&claim.first, &claims)));
+    }
+    let at_work = chosen.iter().map(|claim| &claim.first).filter(|claim| roll::heartbeat(claim).is_some());
+    let at_work = some_of(at_work.map(|claim| &claim.node));
+    if !args.now && !at_work.is_empty() {
+        bail!(
+            "a roll's command has started on {at_work} and has not ended, so nothing was released. Let it finish, or \
+            add --now, which makes that roll fail"
+        );
     }
     let outcome = match chosen.first() {
         Some(first) => session.run(&first.first.node, release(&session, &args, &chosen)).await,

@@ -55,6 +55,11 @@ pub async fn install_crds(client: &Client, screen: &Screen) -> anyhow::Result<bo
     Ok(installed)
 }
 
+/// Whether it is the Lease on which standalone runs take turns, and no operator was the last to hold it.
+pub fn is_own_lease(leader: &Leader) -> bool {
+    leader.namespace == NAMESPACE && leader.holder.as_ref().is_none_or(|holder| holder.starts_with(IDENTITY_PREFIX))
+}
+
 fn only_standalone_leads(leaders: &[Leader]) -> bool {
     let holders = leaders.iter().filter(|leader| leader.seems_held(Timestamp::now())).flat_map(|leader| &leader.holder);
     holders.map(|holder| holder.starts_with(IDENTITY_PREFIX)).min() == Some(true)

@@ -14,6 +14,7 @@ use super::{
     outlook::Row,
     print_json, roll,
     screen::{self, age, details, wrap},
+    standalone,
     stuck::StuckPods,
 };
 use crate::{
@@ -141,7 +142,9 @@ impl Report {
         };
         let why = |node: &Node| (node.meta.to_string(), if node.ready { "cordoned" } else { "not Ready" });
         let ignored = |claim: &Claim| claim.status.phase.is_none() && claim.meta.created + PATIENCE < now;
-        let leaderless = !leaders.is_empty() && !leaders.iter().any(|leader| leader.seems_held(now));
+        // An operator need not hold a Lease, so only one that an operator has left speaks against it.
+        let leaderless =
+            !leaders.iter().all(standalone::is_own_lease) && !leaders.iter().any(|leader| leader.seems_held(now));
         let silent = claims.iter().any(ignored) || (leaderless && !claims.is_empty());
         let invalid = policies.iter().filter_map(|policy| condition::find(&policy.status.conditions, VALID));
         let warnings = invalid.filter(|valid| valid.status == "False").map(|valid| valid.message.clone());
@@ -161,8 +164,10 @@ impl Report {
     fn sections(&self, node: Option<&str>, width: usize, room: usize) -> Vec<String> {
         let (queued, others): (Vec<_>, Vec<_>) = self.claims.iter().partition(|claim| claim.row.phase == "Queued");
         let listed: Vec<_> = others.iter().chain(queued.iter().take(QUEUED_ROWS)).collect();
-        let mut claims =
-            table(["NODE", "PHASE", "PODS", "AGE", "REQUESTOR", "REASON"], listed.iter().map(|it| it.cells()));
+        let mut claims = table(
+            ["NODE", "PHASE", "PODS", "SKIPPED", "AGE", "REQUESTOR", "REASON"],
+            listed.iter().map(|it| it.cells()),
+        );
         claims.extend((queued.len() > QUEUED_ROWS).then(|| format!("and {} more queued", queued.len() - QUEUED_ROWS)));
         if self.claims.is_empty() {
             claims.push(
@@ -199,13 +204,14 @@ impl Report {
 }
 
 impl ClaimReport {
-    fn cells(&self) -> [String; 6] {
+    fn cells(&self) -> [String; 7] {
         let words = |text: &Option<String>| clip(printable(text.as_deref().unwrap_or("-")), 40);
         let phase = format!("{}{}", self.row.phase, if self.row.stalled { ", Stalled" } else { "" });
         [
             self.node.clone(),
             style(phase).fg(self.row.color()).to_string(),
             self.row.moved().map_or("-".into(), |(moved, all)| format!("{moved}/{all}")),
+            self.row.pods.map_or("-".into(), |pods| pods.skipped.to_string()),
             age(Timestamp::now().duration_since(self.created).as_secs().max(0).unsigned_abs()),
             words(&self.requestor),
             words(&self.reason),

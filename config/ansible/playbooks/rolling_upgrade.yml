@@ -40,7 +40,7 @@
         - name: Tell the other hosts
           ansible.builtin.set_fact:
             upgrade_failed: true
-            upgrade_failure: "{{ ansible_failed_result.msg | default('a task failed') }}"
+            upgrade_failure: "The task '{{ ansible_failed_task.name }}' failed, as shown above."
 
         - name: Withdraw the claims that are still queued
           ansible.builtin.include_tasks: tasks/withdraw.yml

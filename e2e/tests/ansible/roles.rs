@@ -48,7 +48,10 @@ async fn a_misspelt_node_or_a_missing_consent_fails_without_waiting() {
 
     assert_contains!(fails(ansible.role("enter", &format!("{node}x"), json!({}), &[]).await), "not found");
     assert!(held(&lab).await.is_empty());
-    assert_contains!(fails(ansible.role("enter", &node, json!({}), &[]).await), format!("Unmanaged {}", bare.key()));
+    let said = fails(ansible.role("enter", &node, json!({}), &[]).await);
+    assert_contains!(said, format!("Unmanaged {}", bare.key()));
+    let result = said.lines().find(|line| line.starts_with("fatal:")).unwrap();
+    assert_eq!(result.matches(&bare.key()).count(), 1, "{said}");
 }
 
 #[tokio::test]
@@ -78,4 +81,25 @@ async fn with_no_operator_neither_a_new_claim_nor_an_old_ready_passes() {
     }
 
     assert_eq!(held(&lab).await, [was_ready]);
+}
+
+#[tokio::test]
+async fn entering_a_node_that_is_still_returning_gives_the_cause_and_a_remedy_that_works() {
+    let lab = Lab::shared().await;
+    let [node] = lab.nodes().await;
+    lab.drydock(&["drain", &node, "--requestor=ansible"]).await.ok();
+    let claim = lab.claim_named(&format!("{node}.ansible"));
+    claim.edit(json!({"returnWhen": {"rebooted": true}})).await;
+    claim.delete().await;
+    claim.reaches("Returning").await;
+    let ansible = Ansible::new(&lab).await;
+
+    let said = fails(ansible.role("enter", &node, json!({}), &[]).await);
+
+    assert_contains!(said, "still returning from an earlier run", format!("{node} to reboot"));
+    let remedy = said.lines().find_map(|line| line.split_once("That is: kubectl ")).unwrap().1;
+    let remedy = remedy.split_inclusive("}}").next().unwrap().replace(['\\', '\''], "");
+    lab.kubectl(&remedy.split(' ').collect::<Vec<_>>()).await.ok();
+    ansible.role("enter", &node, json!({}), &[]).await.ok();
+    assert!(claim.get().await.is("Ready"));
 }

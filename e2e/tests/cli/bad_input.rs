@@ -22,6 +22,7 @@ async fn bad_input_is_refused_before_anything_is_claimed() {
         (&["drain", node, "--pod-selector", "app in web"], 2, "key in (a,b)"),
         (&["drain", node, "--pod-selector="], 2, "empty selector"),
         (&["drain", node, "--requestor", "A.B"], 2, "lower-case"),
+        (&["drain", node, "--skip-wait-for-delete-timeout=60"], 2, "may still be running"),
         (&["roll", "-l", " ", "--", "true"], 2, "empty selector"),
         (&["roll", "-l", "pool=nowhere", "--", "true"], 1, "no node matches"),
         (&["roll", node], 2, "COMMAND"),

@@ -101,3 +101,22 @@ async fn a_dry_run_prints_the_plan_and_writes_nothing() {
     lab.drydock(&["drain", &node, "--dry-run=none", "--force"]).await.ok();
     assert_eq!(lab.pods_on(&node).await, []);
 }
+
+#[tokio::test]
+async fn the_pods_that_a_selector_skips_are_counted_and_one_that_matches_none_is_warned_of() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let web = lab.deployment("web").on(&[&node]).create_one().await;
+    let db = lab.deployment("db").on(&[&node]).create_one().await;
+
+    let said = lab.drydock(&["drain", &node, "--pod-selector=app=nothing"]).await.ok();
+    assert_contains!(said, "matches no pod", "2 workload pods", web.key(), db.key(), "drained, 2 pods skipped");
+    let status = lab.drydock(&["status", &node]).await.ok();
+    let fourth_column = status.lines().take(2).filter_map(|line| line.split_whitespace().nth(3));
+    assert_eq!(fourth_column.collect::<Vec<_>>(), ["SKIPPED", "2"]);
+
+    let ignored = ["--request-timeout=5s", "--chunk-size=9", "--skip-wait-for-delete-timeout=0"];
+    let said = lab.drydock(&[&["drain", &node, "--pod-selector=app=web"][..], &ignored].concat()).await.ok();
+    assert_contains!(said, "skips 1 workload pod", db.key(), "drained, 1 pod skipped");
+    assert!(!said.contains("matches no pod"));
+}

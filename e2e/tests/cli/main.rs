@@ -8,6 +8,7 @@ mod port;
 mod release;
 mod roll;
 mod roll_failures;
+mod roll_interference;
 mod status;
 mod terminal;
 

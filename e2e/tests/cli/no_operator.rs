@@ -117,3 +117,22 @@ async fn standalone_installs_the_crds_takes_turns_and_yields_to_a_new_operator()
     assert!(!later.by(user::CLI).iter().any(|request| request.resource == "nodemaintenances/status"));
     assert_eq!(work.ran_on().len(), 2);
 }
+
+#[tokio::test]
+async fn status_takes_an_operators_idle_lease_for_its_absence_but_not_a_standalone_runs() {
+    let lab = Lab::with_stopped_operator().await;
+    let [node] = lab.nodes().await;
+    lab.drydock(&["drain", &node, "--standalone"]).await.ok();
+    lab.operator().start_with(Launch::args(&["--leader-elect=false"])).await;
+    assert_eq!(lab.in_namespace("kube-system").get(LEASE, "drydock").await.text("/spec/holderIdentity"), "");
+    let warnings = async || lab.drydock(&["status", "-o", "json"]).await.json()["warnings"].clone();
+
+    assert_eq!(warnings().await, json!([]));
+
+    lab.operator().terminate().await;
+    lab.operator().start_with(Launch::args(&["--leader-elect=true"])).await;
+    lab.drydock(&["drain", &node]).await.ok();
+    lab.operator().terminate().await;
+    assert_contains!(warnings().await.to_string(), "No operator seems to be running");
+    lab.in_namespace(drydock_e2e::operator::NAMESPACE).delete(LEASE, "drydock").await;
+}

@@ -63,7 +63,9 @@ async fn a_process_that_the_command_leaves_behind_does_not_hold_the_roll() {
     let lab = Lab::shared().await;
     let [node] = lab.nodes().await;
 
-    lab.drydock(&["roll", &node, "--", "sh", "-c", "sleep 600 &"]).await.ok();
+    let said = lab.drydock(&["roll", &node, "--", "sh", "-c", "sleep 600 & printf unfinished"]).await.ok();
+
+    assert_contains!(said, format!("{node} | unfinished\n"));
 }
 
 #[tokio::test]

@@ -37,7 +37,11 @@ impl Command<'_> {
 
     pub async fn run(&self, node: &str, screen: &Screen) -> anyhow::Result<()> {
         let words = self.words(node);
-        let mut child = tokio::process::Command::new(&words[0])
+        #[cfg(target_os = "linux")]
+        let command = super::tether::command(&words[0]);
+        #[cfg(not(target_os = "linux"))]
+        let command = std::process::Command::new(&words[0]);
+        let mut child = tokio::process::Command::from(command)
             .args(&words[1..])
             .env("DRYDOCK_NODE", node)
             .stdin(Stdio::null())
@@ -46,7 +50,11 @@ impl Command<'_> {
             .spawn()
             .with_context(|| format!("cannot start {}", words[0]))?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-        let relaying = async { tokio::join!(relay(stdout, node, screen), relay(stderr, node, screen)) };
+        let say = |line: &[u8]| {
+            screen.say(&format!("{node} | {}", console::strip_ansi_codes(String::from_utf8_lossy(line).trim_end())));
+        };
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        let relaying = async { tokio::join!(relay(stdout, &mut out, say), relay(stderr, &mut err, say)) };
         let ended = async {
             _ = child.wait().await;
             tokio::time::sleep(LAST_WORDS).await;
@@ -56,6 +64,7 @@ impl Command<'_> {
             _ = relaying => {}
             () = ended => {}
         }
+        [out, err].iter().filter(|unfinished| !unfinished.is_empty()).for_each(|line| say(line));
         match child.wait().await? {
             status if status.success() => Ok(()),
             status => bail!("the command failed ({status})"),
@@ -63,11 +72,11 @@ impl Command<'_> {
     }
 }
 
-async fn relay(stream: Option<impl AsyncRead + Unpin>, node: &str, screen: &Screen) {
+/// If it is cancelled, `line` holds what was read of the last line.
+async fn relay(stream: Option<impl AsyncRead + Unpin>, line: &mut Vec<u8>, say: impl Fn(&[u8])) {
     let Some(mut reader) = stream.map(BufReader::new) else { return };
-    let mut line = Vec::new();
-    while (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
-        screen.say(&format!("{node} | {}", console::strip_ansi_codes(String::from_utf8_lossy(&line).trim_end())));
+    while (&mut reader).take(LONGEST_LINE).read_until(b'\n', line).await.is_ok_and(|read| read > 0) {
+        say(line);
         line.clear();
     }
 }

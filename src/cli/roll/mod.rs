@@ -2,6 +2,10 @@
 
 mod command;
 mod record;
+mod resume;
+mod returning;
+#[cfg(target_os = "linux")]
+pub mod tether;
 mod turn;
 
 use std::{
@@ -12,21 +16,20 @@ use std::{
 
 use anyhow::{anyhow, bail};
 use console::Color;
-use futures::future::{join_all, select_all};
-use jiff::Timestamp;
+use futures::future::join_all;
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::turn::command_state;
+pub use self::turn::{command_state, heartbeat};
 use self::{
     command::Command,
     record::Record,
-    turn::{HEARTBEAT, Rival, Step, Turn, heartbeat},
+    turn::{Rival, Step, Turn},
 };
 use super::{
     Format,
-    claims::{Tracked, claim_name, digest},
+    claims::{Tracked, digest},
     flags::{self, DrainFlags},
     nodes::Nodes,
     print_json,
@@ -36,6 +39,7 @@ use super::{
 use crate::{
     api::{GoDuration, ReturnWhen},
     cluster::{connection::Target, model::Node},
+    controller::maintenance::still_awaited,
     text::{count, some_of},
 };
 
@@ -80,6 +84,12 @@ impl Args {
     fn return_when(&self) -> Option<ReturnWhen> {
         let wanted = ReturnWhen { rebooted: self.wait_for_reboot, kubelet_version: self.wait_for_kubelet.clone() };
         (wanted != ReturnWhen::default()).then_some(wanted)
+    }
+
+    /// What keeps a node, which had `boot_id` before the command, from being done.
+    fn still_awaited(&self, boot_id: &str, node: &Node) -> Option<String> {
+        let asked_for = self.return_when().and_then(|wanted| still_awaited(&wanted, Some(boot_id), node));
+        asked_for.or_else(|| (!node.ready).then(|| "to be Ready".into()))
     }
 
     fn identity(&self) -> String {
@@ -155,6 +165,7 @@ impl Roll<'_> {
             node: one.claim.first.node.to_string(),
             claim: Some(one.claim),
             step: Cell::new(Step::NotStarted),
+            boot_id: None,
         }));
         self.turns.sort_by(|a, b| a.node.cmp(&b.node));
         claimed?;
@@ -180,53 +191,6 @@ impl Roll<'_> {
             bail!("interrupted");
         }
         self.record.clear().await
-    }
-
-    /// Takes in what earlier runs have done, and returns the nodes that are left.
-    async fn resume(&mut self, nodes: &[Node]) -> anyhow::Result<Vec<Node>> {
-        let all: BTreeMap<_, _> =
-            self.session.claims.all().into_iter().map(|claim| (claim.first.meta.name.clone(), claim)).collect();
-        let claim_on = |node: &Node| all.get(&*claim_name(&node.meta.name, OWNER)).cloned();
-        self.refuse_rival(nodes.iter().filter_map(claim_on).collect()).await?;
-        let mut done = self.record.read().await?;
-        if !done.is_empty() && (self.args.restart || record::is_abandoned(&done, Timestamp::now())) {
-            self.session.screen.say("Starting over: the nodes that an earlier run has done are done again.");
-            self.record.clear().await?;
-            done.clear();
-        }
-        let (finished, pending): (Vec<_>, Vec<_>) =
-            nodes.iter().cloned().partition(|node| done.contains_key(&*node.meta.name));
-        if let Some(latest) = done.values().max().filter(|_| !finished.is_empty()) {
-            let names = some_of(finished.iter().map(|node| &node.meta));
-            self.session
-                .screen
-                .say(&format!("Skipping {names}: already done, the last at {latest}. --restart does them again."));
-        }
-        self.turns.extend(finished.iter().map(|node| {
-            let claim = claim_on(node).filter(|claim| turn::is_left_to_return(&claim.first));
-            let step = Cell::new(if claim.is_some() { Step::Returning } else { Step::AlreadyDone });
-            Turn { node: node.meta.to_string(), claim, step }
-        }));
-        self.session.screen.say(&format!("Rolling {}.", count(pending.len(), "node")));
-        Ok(pending)
-    }
-
-    /// A command that is marked as running belongs to a live run or to one that was killed. Only time tells which.
-    async fn refuse_rival(&self, mut claims: Vec<Tracked>) -> anyhow::Result<()> {
-        claims.retain(|claim| heartbeat(&claim.first).is_some());
-        if claims.is_empty() {
-            return Ok(());
-        }
-        self.session.screen.say("An earlier run left a command running. Checking whether that run is still alive.");
-        let beats = claims.iter().map(|claim| {
-            Box::pin(
-                claim.until(|now| (now.and_then(heartbeat) != heartbeat(&claim.first)).then_some(&claim.first.node)),
-            )
-        });
-        match tokio::time::timeout(HEARTBEAT * 4, select_all(beats)).await {
-            Ok((node, ..)) => bail!("{node}: {Rival}"),
-            Err(_) => Ok(()),
-        }
     }
 
     async fn work(&self) -> anyhow::Result<()> {
@@ -259,6 +223,9 @@ impl Roll<'_> {
             Ok(()) if turn.step.get() == Step::Done => {
                 let progress = format!("done ({} of {})", self.done(), self.turns.len());
                 self.session.screen.finish(&turn.node, Color::Green, &progress);
+            }
+            Ok(()) if turn.step.get() == Step::Deleted => {
+                self.session.screen.finish(&turn.node, Color::Yellow, "skipped: the Node was deleted");
             }
             Ok(()) => {}
             Err(failure) => {

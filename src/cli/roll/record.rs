@@ -21,9 +21,18 @@ use crate::{
 /// the gap between two weekly windows.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(14 * 24);
 
+const AWAITED: &str = "awaited-since-boot=";
+
 pub struct Record {
     api: Api<core::Node>,
     roll: String,
+}
+
+/// The roll's command has succeeded on a node.
+pub struct Mark {
+    pub at: Timestamp,
+    /// The node's boot ID before the command, until the node has been seen to come back as asked.
+    pub awaited_since_boot: Option<String>,
 }
 
 impl Record {
@@ -31,11 +40,16 @@ impl Record {
         Self { api: Api::all(client.clone()), roll }
     }
 
-    /// When this roll finished each node that it has marked.
-    pub async fn read(&self) -> anyhow::Result<BTreeMap<String, Timestamp>> {
+    /// This roll's marks, by node.
+    pub async fn read(&self) -> anyhow::Result<BTreeMap<String, Mark>> {
         let nodes = persist(async || self.api.list_metadata(&ListParams::default()).await).await?;
-        let done_at = |mark: &String| mark.strip_suffix(&self.roll)?.strip_suffix(' ')?.parse().ok();
-        Ok(nodes.iter().filter_map(|node| Some((node.name_any(), done_at(node.annotations().get(ROLLED)?)?))).collect())
+        let parse = |text: &String| {
+            let mut words = text.splitn(3, ' ');
+            let (at, roll) = (words.next()?.parse().ok()?, words.next()?);
+            let awaited_since_boot = words.next().map(|rest| rest.trim_start_matches(AWAITED).into());
+            (roll == self.roll).then_some(Mark { at, awaited_since_boot })
+        };
+        Ok(nodes.iter().filter_map(|node| Some((node.name_any(), parse(node.annotations().get(ROLLED)?)?))).collect())
     }
 
     /// Finds out, before anything is drained, whether the record could be kept.
@@ -45,13 +59,21 @@ impl Record {
         answer.map(drop).map_err(error::explained)
     }
 
-    pub async fn mark(&self, node: &str) -> anyhow::Result<()> {
+    pub async fn mark_awaited(&self, node: &str, boot_id: &str) -> anyhow::Result<()> {
+        self.write(node, format!("{:.0} {} {AWAITED}{boot_id}", Timestamp::now(), self.roll).into()).await
+    }
+
+    pub async fn mark_done(&self, node: &str) -> anyhow::Result<()> {
         self.write(node, format!("{:.0} {}", Timestamp::now(), self.roll).into()).await
+    }
+
+    pub async fn unmark(&self, node: &str) -> anyhow::Result<()> {
+        self.write(node, Value::Null).await
     }
 
     pub async fn clear(&self) -> anyhow::Result<()> {
         let marked = self.read().await?;
-        let writes = stream::iter(marked.keys()).map(|node| self.write(node, Value::Null));
+        let writes = stream::iter(marked.keys()).map(|node| self.unmark(node));
         writes.buffer_unordered(WRITES_AT_ONCE).try_collect().await
     }
 
@@ -66,6 +88,6 @@ impl Record {
     }
 }
 
-pub fn is_abandoned(done: &BTreeMap<String, Timestamp>, now: Timestamp) -> bool {
-    done.values().max().is_some_and(|latest| now.duration_since(*latest) > ABANDONED_AFTER)
+pub fn is_abandoned(marks: &BTreeMap<String, Mark>, now: Timestamp) -> bool {
+    marks.values().map(|mark| mark.at).max().is_some_and(|latest| now.duration_since(latest) > ABANDONED_AFTER)
 }

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, sync::LazyLock, time::Duration};
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
@@ -14,12 +14,9 @@ use crate::{
     cli::{
         claims::Tracked,
         outlook::{Outlook, Row},
-        session::{expiry, persist},
+        session::persist,
     },
-    cluster::{
-        self, error,
-        model::{Claim, Node},
-    },
+    cluster::{error, model::Claim},
 };
 
 /// While a command runs its claim's label changes this often, which tells a second run that the first is alive.
@@ -40,7 +37,7 @@ pub enum Step {
     Done,
     /// By an earlier run.
     AlreadyDone,
-    /// It left the cluster before its turn.
+    /// It left the cluster before its turn, or before it had come back as asked.
     Deleted,
     Failed,
 }
@@ -53,6 +50,8 @@ pub struct Turn {
     pub node: String,
     pub claim: Option<Tracked>,
     pub step: Cell<Step>,
+    /// The node's boot ID before an earlier run's command, if that succeeded.
+    pub boot_id: Option<String>,
 }
 
 /// The label of a claim whose command is running, or whose run was killed.
@@ -86,14 +85,16 @@ impl Roll<'_> {
     /// Returns early, without an error, if the roll stops before the command starts.
     pub(super) async fn take_turn(&self, turn: &Turn, claim: &Tracked) -> anyhow::Result<()> {
         let (session, node) = (self.session, &*turn.node);
+        let mut boot_id = turn.boot_id.clone().unwrap_or_default();
         if turn.step.get() == Step::NotStarted {
             loop {
                 let Some(ready) = self.stop.run_until_cancelled(self.until_ready(claim)).await else { return Ok(()) };
                 let Some(ready) = ready? else {
                     turn.step.set(Step::Deleted);
-                    session.screen.finish(node, console::Color::Yellow, "skipped: the Node was deleted");
                     return session.withdraw(vec![claim]).await;
                 };
+                let live = if self.args.wait_for_reboot { self.read_node(node).await? } else { None };
+                boot_id = live.map(|live| live.info.boot_id).or(ready.first.status.boot_id.clone()).unwrap_or_default();
                 if self.stop.is_cancelled() {
                     return Ok(());
                 }
@@ -105,21 +106,23 @@ impl Roll<'_> {
                 turn.step.set(Step::NotStarted);
             }
             session.screen.show(node, Row::new("Running", ""));
-            let outcome = tokio::select! {
-                outcome = self.command.run(node, &session.screen) => outcome,
-                never = self.beat(claim) => never,
-            };
+            let outcome = self.run_command(claim).await;
             if outcome.is_err() {
                 self.stop.cancel();
                 // If this write fails too, the next run only waits a little longer.
                 _ = session.claims.patch(&claim.first, json!({"metadata": {"labels": {ROLL_COMMAND: FAILED}}})).await;
             }
             outcome?;
-            self.record.mark(node).await?;
+            tokio::try_join!(self.record.mark_awaited(node, &boot_id), self.note_success(claim))?;
             turn.step.set(Step::Returning);
+        } else {
+            self.note_success(claim).await?;
         }
-        let Some(returned) = self.interrupted.run_until_cancelled(self.give_back(claim)).await else { return Ok(()) };
-        returned.map(|()| turn.step.set(Step::Done))
+        let Some(end) = self.interrupted.run_until_cancelled(self.give_back(claim, &boot_id)).await else {
+            return Ok(());
+        };
+        turn.step.set(end?);
+        self.record.mark_done(node).await
     }
 
     /// Nothing if the Node is deleted first, as an autoscaler may do.
@@ -175,53 +178,56 @@ impl Roll<'_> {
         .await
     }
 
-    async fn beat<Never>(&self, claim: &Tracked) -> Never {
-        let mut was_ready = true;
-        loop {
-            sleep(HEARTBEAT).await;
-            // The command goes on whether or not the API server is there.
-            _ = self.session.claims.patch(&claim.first, running()).await;
-            let outlook = Outlook::of(claim.now().as_deref());
-            let is_ready = matches!(outlook, Outlook::Ready | Outlook::NodeDeleted);
-            if std::mem::replace(&mut was_ready, is_ready) && !is_ready {
-                self.session.screen.warn(&format!("{}: no longer drained, while its command runs.", claim.first.node));
+    /// Fails if the command does, or if the node was not held empty for all of its time.
+    async fn run_command(&self, claim: &Tracked) -> anyhow::Result<()> {
+        let (session, node, lapsed) = (self.session, &claim.first.node, Cell::new(None));
+        let watch = async {
+            let lapse = claim.until(lapse).await;
+            lapsed.set(Some(lapse));
+            self.stop.cancel();
+            session.screen.warn(&format!("{node}: {lapse} while its command runs. The roll stops once that ends."));
+        };
+        let beat = async {
+            loop {
+                sleep(HEARTBEAT).await;
+                // The command goes on whether or not the API server is there.
+                _ = session.claims.patch(&claim.first, running()).await;
             }
+        };
+        tokio::select! {
+            outcome = self.command.run(node, &session.screen) => outcome?,
+            _ = futures::future::join(watch, beat) => {}
+        }
+        // The watch may be behind.
+        let live = persist(async || session.claims.get(&claim.first.meta.name).await).await?;
+        let live = live.map(|live| live.first).filter(|live| live.meta.uid == claim.first.meta.uid);
+        match lapsed.get().or(lapse(live.as_deref())) {
+            Some(lapse) => bail!("{lapse} while its command ran, so it does not count as done"),
+            None => Ok(()),
         }
     }
 
-    async fn give_back(&self, claim: &Tracked) -> anyhow::Result<()> {
-        let (session, node) = (self.session, &claim.first.node);
-        let returning = async {
-            let return_when = self.args.return_when();
-            // Set only now, so that a claim that is withdrawn does not wait for a reboot that nobody began.
-            let patch = json!({"metadata": {"labels": {ROLL_COMMAND: SUCCEEDED}}, "spec": {"returnWhen": return_when}});
-            let end = async || match session.claims.patch(&claim.first, patch.clone()).await {
-                Err(cause) if !error::is_outdated(&cause) => Err(cause),
-                _ => Ok(()),
-            };
-            let is_down = async || {
-                let live = persist(async || cluster::get::<Node>(&session.client, "", node).await).await?;
-                anyhow::Ok(return_when.is_none() && live.is_some_and(|live| !live.ready))
-            };
-            let ((), mut down) = tokio::try_join!(persist(end), is_down())?;
-            while down {
-                session.screen.show(node, Row::new("Returning", "Waiting for the node to be Ready."));
-                sleep(Duration::from_secs(1)).await;
-                down = is_down().await?;
-            }
-            session.delete(&[claim]).await?;
-            session.follow_return(claim).await;
-            anyhow::Ok(())
-        };
-        tokio::select! {
-            returned = returning => returned,
-            limit = expiry(Some(self.args.return_timeout), Instant::now()) => {
-                let deleted = claim.now().filter(|now| now.meta.deleted.is_some());
-                let why = deleted.map_or("It is not Ready.".into(), |now| Row::of(&now).message);
-                Err(anyhow!("did not come back within {limit}. {why}"))
-            }
-        }
+    /// returnWhen is set only now, so that a claim that is withdrawn does not wait for a reboot that nobody began.
+    async fn note_success(&self, claim: &Tracked) -> anyhow::Result<()> {
+        let return_when = self.args.return_when();
+        let patch = json!({"metadata": {"labels": {ROLL_COMMAND: SUCCEEDED}}, "spec": {"returnWhen": return_when}});
+        persist(async || match self.session.claims.patch(&claim.first, patch.clone()).await {
+            Err(cause) if !error::is_outdated(&cause) => Err(cause),
+            _ => Ok(()),
+        })
+        .await
     }
+}
+
+/// How a claim that was Ready has stopped keeping its node empty. A command may delete the Node, and an edit of the
+/// spec says nothing until the operator has looked at it.
+fn lapse(claim: Option<&Claim>) -> Option<&'static str> {
+    let Some(claim) = claim.filter(|claim| claim.meta.deleted.is_none()) else {
+        return Some("its claim was released");
+    };
+    let is_judged = claim.status.observed_generation == Some(claim.generation);
+    let holds = matches!(Outlook::of(Some(claim)), Outlook::Ready | Outlook::NodeDeleted);
+    (is_judged && !holds).then_some("its claim stopped being Ready")
 }
 
 fn running() -> serde_json::Value {

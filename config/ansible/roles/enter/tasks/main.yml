@@ -20,6 +20,24 @@
         msg: "Node '{{ drydock_node }}' not found. Set drydock_node to its name in kubectl get nodes."
       when: drydock_node not in drydock_enter_node.resources | map(attribute='metadata.name')
 
+    # A deleted claim cannot be revived. One that waits for nothing is gone in a moment.
+    - name: Look for an earlier claim that is still returning
+      kubernetes.core.k8s_info:
+        name: "{{ drydock_enter_name }}"
+      register: drydock_enter_earlier
+      until: >-
+        drydock_enter_returning | length == 0 or drydock_enter_awaited | length > 0
+        or drydock_enter_earlier.attempts | default(0) > drydock_operator_timeout | int
+      retries: "{{ drydock_operator_timeout | int + 1 }}"
+      delay: 1
+
+    - name: Refuse a node that has not come back from earlier work
+      ansible.builtin.fail:
+        msg: >-
+          Node {{ drydock_node }} is still returning from an earlier run, and cannot be claimed until it is back.
+          {{ drydock_enter_awaited or 'Check that the drydock operator is running.' }}
+      when: drydock_enter_returning | length > 0
+
     - name: Claim the node
       kubernetes.core.k8s:
         name: "{{ drydock_enter_name }}"

@@ -1,5 +1,15 @@
 drydock_enter_name: "{{ drydock_node }}.{{ drydock_requestor }}"
 
+# An earlier run's claim that is deleted but not gone, and what its returnWhen waits for.
+drydock_enter_returning: >-
+  {{ drydock_enter_earlier.resources | default([]) | selectattr('metadata.deletionTimestamp', 'defined')
+     | first | default({}) }}
+drydock_enter_awaited: >-
+  {%- if drydock_enter_returning.status.firstBlocker | default('') == 'returnWhen' -%}
+    {{ drydock_enter_returning.status.conditions | selectattr('type', '==', 'Ready') | map(attribute='message') | first ~ ' ' -}}
+    That is: kubectl patch nodemaintenances.drydock.dev {{ drydock_enter_name }} --type=merge -p '{"spec":{"returnWhen":null}}'
+  {%- endif -%}
+
 # The claim as last read, and its conditions for the present spec. Empty if it was deleted or replaced.
 drydock_enter_claim: >-
   {{ drydock_enter_read.resources | default([])
@@ -38,13 +48,19 @@ drydock_enter_verdict: >-
     Waiting
   {%- endif -%}
 
+# A Stalled message ends with the first blocker, which the list has too.
 drydock_enter_findings: >-
   {%- set lines = [] -%}
+  {%- set blockers = drydock_enter_status.blockers | default([]) -%}
   {%- for condition in drydock_enter_conditions
       if [condition.type, condition.status] in [['Admitted', 'False'], ['Stalled', 'True']] -%}
-    {%- set _ = lines.append(condition.message) -%}
+    {%- if not blockers or blockers[0].message not in condition.message -%}
+      {%- set _ = lines.append(condition.message) -%}
+    {%- elif condition.reason == 'TimedOut' -%}
+      {%- set _ = lines.append(condition.message.split('. ')[0] ~ '.') -%}
+    {%- endif -%}
   {%- endfor -%}
-  {%- for blocker in drydock_enter_status.blockers | default([]) -%}
+  {%- for blocker in blockers -%}
     {%- set _ = lines.append(blocker.reason ~ ' ' ~ blocker.pod | default(blocker.object | default('')) ~ ': ' ~ blocker.message) -%}
   {%- endfor -%}
   {{ lines | unique | list }}
