@@ -17,6 +17,8 @@ mod wakes;
 #[cfg(test)]
 mod tests;
 
+pub use standing::still_awaited;
+
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,

@@ -130,17 +130,20 @@ pub fn wanted_marks<'a>(standings: impl Iterator<Item = &'a Standing> + Clone) -
 /// The part of `returnWhen` that does not hold yet.
 fn awaited_before_return(claim: &Claim, node: &Node) -> Option<String> {
     let wanted = claim.spec.return_when.as_ref().filter(|_| claim.status.first_ready_at.is_some())?;
-    let version = &node.info.kubelet_version;
-    let awaited = if wanted.rebooted && claim.status.boot_id.as_ref() == Some(&node.info.boot_id) {
-        "to reboot".into()
-    } else if let Some(other) = wanted.kubelet_version.as_ref().filter(|wanted| !is_version(version, wanted)) {
-        format!("to run kubelet {} (it reports {version})", quote(other))
-    } else if !node.ready && (wanted.rebooted || wanted.kubelet_version.is_some()) {
-        "to be Ready".into()
-    } else {
-        return None;
-    };
+    let awaited = still_awaited(wanted, claim.status.boot_id.as_deref(), node)?;
     Some(format!("Waiting for node {} {awaited}. To give it back now, remove spec.returnWhen.", node.meta))
+}
+
+/// What the node, which had `boot_id` before the work, has yet to do.
+pub fn still_awaited(wanted: &crate::api::ReturnWhen, boot_id: Option<&str>, node: &Node) -> Option<String> {
+    let version = &node.info.kubelet_version;
+    if wanted.rebooted && boot_id == Some(&node.info.boot_id) {
+        Some("to reboot".into())
+    } else if let Some(other) = wanted.kubelet_version.as_ref().filter(|wanted| !is_version(version, wanted)) {
+        Some(format!("to run kubelet {} (it reports {version})", quote(other)))
+    } else {
+        (!node.ready && (wanted.rebooted || wanted.kubelet_version.is_some())).then(|| "to be Ready".into())
+    }
 }
 
 /// The leading "v" and a vendor's suffix, as in v1.34.3-eks-1 or v1.34.3+k3s1, may be left out.
