@@ -80,7 +80,10 @@ async fn the_lone_pod_of_a_stateful_set_or_a_replica_set_and_a_jobs_pods_are_evi
 
     lab.claim(&node, json!({})).await.ready().await;
 
-    assert_eq!(lab.pods_on(&node).await, []);
+    // A Job's pod that has ended can outlast Ready by a moment, held by the Job controller's finalizer.
+    let has_ended = |pod: &Object| pod.is_terminating() && ["Succeeded", "Failed"].contains(&pod.phase());
+    assert!(lab.pods_on(&node).await.iter().all(|pod| pod.label("app") == Some("batch") && has_ended(pod)));
+    lab.until_all(POD, Select::on_node(&node), "the node is empty", <[_]>::is_empty).await;
 }
 
 #[tokio::test]

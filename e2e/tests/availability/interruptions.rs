@@ -185,15 +185,14 @@ async fn an_eviction_cut_off_after_spending_from_the_budget_is_waited_out_withou
 }
 
 #[tokio::test]
-async fn the_old_pod_keeps_serving_when_two_rollouts_scale_its_replica_set_to_zero() {
+async fn the_old_pod_keeps_serving_when_a_rollout_scales_its_replica_set_to_zero() {
     let lab = Lab::shared().await;
     let handover = midway(&lab, json!({})).await;
-    let mut newest = handover.new.clone();
-    for version in ["2", "3"] {
-        let template = json!({"metadata": {"labels": {"version": version}}});
-        lab.patch(DEPLOYMENT, "web", json!({"spec": {"template": template}})).await;
-        newest = lab.until_any(POD, Select::Labels(format!("version={version}")), "it rolls out", |_| true).await;
-    }
+    // It may give up one pod, and takes the unready replacement for the only one.
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": 1}});
+    let template = json!({"metadata": {"labels": {"version": "2"}}});
+    lab.patch(DEPLOYMENT, "web", json!({"spec": {"strategy": strategy, "template": template}})).await;
+    let newest = lab.until_any(POD, Select::Labels("version=2".into()), "it rolls out", |_| true).await;
 
     let waits = |claim: &Object| claim.blockers().iter().any(|blocker| blocker.message.contains("rollout"));
     handover.claim.until("the old pod waits for the rollout", waits).await;

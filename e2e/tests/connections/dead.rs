@@ -36,7 +36,8 @@ async fn while_nothing_answers_the_operator_is_alive_and_says_that_it_is_not_rea
     assert_contains!(operator.until_ready(false).await, "stale");
     eventually("it warns", async || operator.log().contains("cannot reach the API server").then_some(())).await;
     assert_eq!(operator.http("/healthz").await.unwrap().0, 200);
-    assert!(operator.metric(r#"drydock_cache_age_seconds{kind="Pod"}"#).await > Some(10.0));
+    let age = async || operator.metric(r#"drydock_cache_age_seconds{kind="Pod"}"#).await;
+    eventually("the cache's age outgrows any watch", async || age().await.filter(|age| *age > 10.0)).await;
     assert!(operator.metric(r#"drydock_api_errors_total{code="connection"}"#).await > Some(0.0));
 
     proxy.recover();

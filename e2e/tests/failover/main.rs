@@ -49,7 +49,9 @@ async fn a_standby_is_ready_does_nothing_and_is_handed_the_lease_on_sigterm() {
     claim.ready().await;
     midway.assert_moved_without_downtime().await;
     assert!(lease.ever(|lease| lease["spec"]["holderIdentity"].is_null()).await, "the Lease was left to run out");
-    let fills_cache = |request: &Request| request.verb == "list" && request.uri.contains("limit=");
+    // Only the leader follows Events, and no drain waits for them.
+    let fills_cache =
+        |request: &Request| request.verb == "list" && request.uri.contains("limit=") && request.resource != "events";
     assert!(!audit.by(user::OPERATOR).iter().any(fills_cache), "its caches were cold");
 }
 
