@@ -62,7 +62,7 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let cluster = Cluster::new(target.connect().await?);
     let mut stages = find(&cluster.client).await.map_err(explained)?;
     if stages.is_empty() {
-        writeln!(std::io::stdout(), "drydock holds nothing any more.")?;
+        writeln!(std::io::stdout(), "Nothing is held by drydock any more.")?;
         return Ok(ExitCode::SUCCESS);
     }
     for leftover in stages.iter().flatten() {
