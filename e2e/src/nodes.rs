@@ -39,7 +39,6 @@ impl Lab {
                 "labels": {POOL: self.name, "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"},
             },
             "spec": {
-                "providerID": format!("lab://{name}"),
                 "taints": [{"key": POOL, "value": self.name, "effect": "NoSchedule"}],
             },
             "status": {
