@@ -10,6 +10,8 @@ pub mod cluster;
 pub mod controller;
 pub mod drain;
 pub mod metrics;
+pub mod neighbours;
+pub mod placement;
 pub mod text;
 
 #[cfg(test)]

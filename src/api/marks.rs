@@ -38,7 +38,3 @@ pub const MACHINE: &str = "drydock.dev/machine";
 
 /// The label, with its value, on the operator's own pods.
 pub const OPERATOR_LABEL: (&str, &str) = ("app.kubernetes.io/name", "drydock");
-
-pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-pub const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";

@@ -10,7 +10,7 @@ use kube::{Client, runtime::watcher::Event};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::{
-    Kind, Stored, World,
+    Kind, LookedUp, Stored, World,
     model::{Meta, Text},
     watch::{self, Pulse, Wire},
 };
@@ -49,6 +49,10 @@ impl Cache {
     /// Lasts until the subscriber is dropped. What is already cached is not replayed.
     pub fn subscribe(&self, subscriber: &Arc<impl Subscriber + 'static>) {
         self.subscribers.lock().push(Arc::downgrade(subscriber) as Weak<dyn Subscriber>);
+    }
+
+    pub(super) fn note(&self, write: impl FnOnce(&mut LookedUp)) {
+        write(&mut self.world.write().looked_up);
     }
 
     pub fn pulses(&self) -> impl Iterator<Item = (Kind, &Pulse)> {

@@ -12,6 +12,7 @@ pub mod connection;
 pub mod error;
 mod events;
 pub mod leader;
+mod lookup;
 pub mod model;
 pub mod queue;
 pub mod retry;
@@ -21,5 +22,6 @@ mod world;
 
 pub use calls::{Cluster, get, list};
 pub use events::Event;
+pub use lookup::{Answer, LookedUp, Lookup};
 pub use table::Table;
 pub use world::{Kind, Stored, World};

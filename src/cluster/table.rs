@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::model::{Object, Text};
+use super::model::{Object, Owner, Text};
 
 /// An object, ordered and found by its name. A map would hold a second handle on each name.
 #[derive(Debug)]
@@ -76,7 +76,7 @@ impl<T: Object> Table<T> {
         self.by_namespace.values().map(BTreeSet::len).sum()
     }
 
-    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Arc<T>> {
+    pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Arc<T>> + Clone + use<'a, T> {
         self.by_namespace.get(namespace).into_iter().flatten().map(|named| &named.0)
     }
 
@@ -85,11 +85,23 @@ impl<T: Object> Table<T> {
         self.by_index.get(key).map_or(&[], Vec::as_slice)
     }
 
+    /// The part of [`Self::by`] that is in one namespace.
+    pub fn by_in_namespace(&self, key: &str, namespace: &str) -> &[Arc<T>] {
+        let all = self.by(key);
+        let rest = &all[all.partition_point(|object| *object.meta().namespace < *namespace)..];
+        &rest[..rest.partition_point(|object| *object.meta().namespace == *namespace)]
+    }
+
+    /// The object that an ownerReference in this namespace points to.
+    pub fn owner(&self, namespace: &str, owner: &Owner) -> Option<&Arc<T>> {
+        self.get(namespace, &owner.name).filter(|object| object.meta().uid == owner.uid)
+    }
+
     /// Returns the object that had this name before.
     pub fn insert(&mut self, object: Arc<T>) -> Option<Arc<T>> {
         let meta = object.meta();
         let replaced = self.remove(&meta.namespace, &meta.name);
-        for key in object.index_keys().into_iter().flatten() {
+        for key in object.index_keys() {
             let list = self.by_index.entry(key.clone()).or_default();
             list.insert(position(list, &object), object.clone());
         }
@@ -103,7 +115,7 @@ impl<T: Object> Table<T> {
         if neighbours.is_empty() {
             self.by_namespace.remove(namespace);
         }
-        for key in object.index_keys().into_iter().flatten() {
+        for key in object.index_keys() {
             if let Some(list) = self.by_index.get_mut(key) {
                 list.remove(position(list, &object));
                 if list.is_empty() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 
-use super::{Table, cache::Cache, model::*};
+use super::{LookedUp, Table, cache::Cache, model::*};
 
 /// A kind that has a table in the [`World`].
 pub trait Stored: Object {
@@ -18,6 +18,7 @@ macro_rules! world {
         #[derive(Clone, Debug, Default)]
         pub struct World {
             $(pub $table: Table<$kind>,)*
+            pub looked_up: LookedUp,
         }
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,11 +61,14 @@ world! {
     deployments: Deployment,
     replica_sets: ReplicaSet,
     stateful_sets: StatefulSet,
+    daemon_sets: DaemonSet,
+    jobs: Job,
     services: Service,
     network_policies: NetworkPolicy,
     volume_claims: VolumeClaim,
     volumes: Volume,
     attachments: Attachment,
+    csi_nodes: CsiNode,
 }
 
 impl World {
@@ -84,5 +88,43 @@ impl World {
 
     pub fn volume_claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<VolumeClaim>> {
         pod.volumes.claims.iter().filter_map(|name| self.volume_claims.get(&pod.meta.namespace, name))
+    }
+
+    /// The names of the PersistentVolumes that a pod has, its ephemeral ones included.
+    pub fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Text> {
+        let claims = pod.volumes.claims.iter().chain(&pod.volumes.ephemeral_claims);
+        claims.filter_map(|name| self.volume_claims.get(&pod.meta.namespace, name)?.volume.as_ref())
+    }
+
+    pub fn node_of_pod(&self, pod: &Pod) -> Option<&Arc<Node>> {
+        self.nodes.named(pod.node.as_ref()?)
+    }
+
+    pub fn replica_set_of(&self, pod: &Pod) -> Option<&Arc<ReplicaSet>> {
+        self.replica_sets.owner(&pod.meta.namespace, pod.maker()?)
+    }
+
+    pub fn stateful_set_of(&self, pod: &Pod) -> Option<&Arc<StatefulSet>> {
+        self.stateful_sets.owner(&pod.meta.namespace, pod.maker()?)
+    }
+
+    pub fn deployment_of(&self, pod: &Pod) -> Option<&Arc<Deployment>> {
+        // A released pod names its Deployment itself, and may outlive its ReplicaSet.
+        let owner =
+            if pod.handover.is_some() { pod.controller() } else { self.replica_set_of(pod)?.controller.as_ref() };
+        self.deployments.owner(&pod.meta.namespace, owner?)
+    }
+
+    /// Whether a DaemonSet keeps the pod on its node. Those of other API groups are taken at their word.
+    pub fn is_daemon(&self, pod: &Pod) -> bool {
+        pod.maker().is_some_and(|owner| {
+            &*owner.kind == "DaemonSet"
+                && (&*owner.api_version != "apps/v1" || self.daemon_sets.owner(&pod.meta.namespace, owner).is_some())
+        })
+    }
+
+    /// Whether no controller would re-create the pod.
+    pub fn is_unmanaged(&self, pod: &Pod) -> bool {
+        pod.maker().is_none() || (pod.is_made_by("DaemonSet") && !self.is_daemon(pod))
     }
 }

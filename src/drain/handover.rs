@@ -26,7 +26,7 @@ use crate::{
 /// Why an old and a new pod can't, or may not, run at once.
 pub(super) fn obstacle(pod: &Pod, workload: &Workload, here: &Node, world: &World) -> Option<String> {
     let Some(deployment) = workload.deployment else { return Some("it does not belong to a Deployment".into()) };
-    if !deployment.surges {
+    if deployment.max_surge == 0 {
         return Some("its Deployment's strategy allows no extra pod (Recreate, or maxSurge: 0)".into());
     }
     if pod.labels.get(TEMPLATE_HASH).is_none() || !is_wanted(pod, world) {
@@ -69,7 +69,8 @@ fn selects_on_hash(pod: &Pod, world: &World) -> Option<String> {
 
 /// Whether every other node that suits the pod is in a domain where the workload already has one.
 fn shuts_out_replacement(pod: &Pod, workload: &Workload, here: &Node, world: &World) -> bool {
-    let terms = pod.placement.anti_affinity.iter().filter(|term| term.repels(&pod.meta.namespace, &pod.labels));
+    let terms =
+        pod.placement.anti_affinity.iter().filter(|term| term.label_selector.iter().any(|it| pod.labels.satisfy(it)));
     let keys: Vec<_> = terms.map(|term| term.topology_key.as_str()).collect();
     if keys.is_empty() {
         return false;
@@ -107,8 +108,11 @@ pub(super) fn still_needed(pod: &Pod, world: &World, ledger: &Ledger) -> Option<
 
 /// The merge patch that releases a pod from its ReplicaSet.
 pub(super) fn release(pod: &Pod, deployment: &Owner) -> Option<Value> {
-    let record =
-        Handover { pod_template_hash: pod.labels.get(TEMPLATE_HASH)?.into(), owner: pod.controller()?.clone() };
+    let record = Handover {
+        pod_template_hash: pod.labels.get(TEMPLATE_HASH)?.into(),
+        owner: pod.controller()?.clone(),
+        descheduler: false,
+    };
     Some(patch(pod, deployment, Value::Null, json!(record).to_string().into()))
 }
 

@@ -78,7 +78,7 @@ impl Drain<'_> {
 impl Pod {
     /// It is deleted, and what keeps it is not just a finalizer.
     pub(super) fn awaits_kubelet(&self) -> bool {
-        self.meta.deleted.is_some() && (self.in_grace_period || self.finalizers.is_empty())
+        self.meta.deleted.is_some() && (self.grace > 0 || self.finalizers.is_empty())
     }
 }
 

@@ -155,7 +155,7 @@ impl Drain<'_> {
     /// The operator's own pod last, and before it system-critical pods that no rule has given an order.
     fn place_in_line(&self, pod: &Pod) -> (bool, bool, i32) {
         let order = self.options.rule_for(pod).and_then(|rule| rule.order);
-        (self.is_operator(pod), pod.critical && order.is_none(), order.unwrap_or_default())
+        (self.is_operator(pod), pod.is_critical() && order.is_none(), order.unwrap_or_default())
     }
 
     fn balancer_deadline(&self) -> Option<Timestamp> {

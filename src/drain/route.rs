@@ -89,7 +89,7 @@ impl Drain<'_> {
             return Route::Leaving;
         }
         let rule = self.options.rule_for(pod);
-        let unruled = if pod.do_not_disrupt.is_some() { RuleAction::Wait } else { RuleAction::Move };
+        let unruled = if pod.lifecycle.do_not_disrupt.is_some() { RuleAction::Wait } else { RuleAction::Move };
         let action = rule.map_or(unruled, |rule| rule.action);
         if action == RuleAction::Wait && !self.forced {
             return Route::Wait(waiting(pod, rule));
@@ -155,7 +155,7 @@ impl Drain<'_> {
                 && (rule.pod_selector.as_ref().is_some_and(|selector| !selector.is_empty())
                     || !rule.namespaces.is_empty())
         });
-        let mut precious = pod.volumes.empty_dirs.iter().filter(|volume| !volume.expendable).peekable();
+        let mut precious = pod.volumes.empty_dirs.iter().filter(|volume| !volume.scratch).peekable();
         let (reason, message) = if pod.maker().is_none() && self.options.unmanaged_pods == Consent::Block && !named {
             let message =
                 "no controller would re-create it. Allow that with spec.drain.unmanagedPods: Evict, or delete it.";
@@ -208,7 +208,9 @@ pub(super) const KEEPS_RETURNING_REMEDY: &str =
 
 fn waiting(pod: &Pod, rule: Option<&DrainRule>) -> Blocker {
     let asked_by = pod
+        .lifecycle
         .do_not_disrupt
+        .map(|it| it.annotation)
         .filter(|_| rule.is_none())
         .map_or("a Wait rule".into(), |key| format!("its annotation {key}"));
     let endless = ["ReplicaSet", "StatefulSet"].iter().any(|kind| pod.is_made_by(kind));

@@ -131,12 +131,12 @@ fn what_stays_and_what_needs_consent() {
         (plain(), rule("Skip"), "Stay"),
         (job(disk.clone()), rule("Delete"), "LocalData"),
         (job(disk.clone()), json!({"emptyDir": "Evict"}), "Evict"),
-        (job(merged(disk.clone(), &annotated(marks::SAFE_TO_EVICT, "true"))), plain(), "Evict"),
-        (job(merged(disk.clone(), &annotated(marks::SAFE_TO_EVICT_VOLUMES, "a, tmp"))), plain(), "Evict"),
+        (job(merged(disk.clone(), &annotated(crate::neighbours::SAFE_TO_EVICT, "true"))), plain(), "Evict"),
+        (job(merged(disk.clone(), &annotated(crate::neighbours::SAFE_TO_EVICT_VOLUMES, "a, tmp"))), plain(), "Evict"),
         (job(spec(json!({"volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory"}}]}))), plain(), "Evict"),
-        (job(annotated(marks::DO_NOT_DISRUPT, "true")), plain(), "WaitingForCompletion"),
-        (job(annotated(marks::SAFE_TO_EVICT, "false")), plain(), "WaitingForCompletion"),
-        (job(annotated(marks::SAFE_TO_EVICT, "false")), rule("Move"), "Evict"),
+        (job(annotated(crate::neighbours::DO_NOT_DISRUPT, "true")), plain(), "WaitingForCompletion"),
+        (job(annotated(crate::neighbours::SAFE_TO_EVICT, "false")), plain(), "WaitingForCompletion"),
+        (job(annotated(crate::neighbours::SAFE_TO_EVICT, "false")), rule("Move"), "Evict"),
     ] {
         assert_eq!(
             case(|w| w.pod("p", "a", std::slice::from_ref(&pod))).with(drain.clone()).on("a"),
@@ -148,7 +148,7 @@ fn what_stays_and_what_needs_consent() {
 
 #[test]
 fn force_passes_budgets_and_waits_but_not_consent() {
-    let waiting = annotated(marks::DO_NOT_DISRUPT, "true");
+    let waiting = annotated(crate::neighbours::DO_NOT_DISRUPT, "true");
     let blocked =
         case(|w| w.deployment("db", &["a"], waiting).budget("db", "db", [1, 1, 1], plain()).pod("lone", "a", &[]));
     Case { forced: true, ..blocked }.is("Delete Unmanaged");

@@ -29,11 +29,16 @@ rules:
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch, delete]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [machines.drydock.dev], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

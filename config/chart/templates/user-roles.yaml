@@ -1,7 +1,11 @@
 {{- define "drydock.reading" -}}
 - {apiGroups: [drydock.dev], resources: [nodemaintenances, maintenancepolicies, machines], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, events], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, resourcequotas, events], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [drydock], verbs: [get, list, watch]}

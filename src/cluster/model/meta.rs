@@ -107,9 +107,24 @@ impl From<BTreeMap<Box<str>, Box<str>>> for Labels {
     }
 }
 
+impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(labels: I) -> Self {
+        labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<BTreeMap<_, _>>().into()
+    }
+}
+
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().find(|(found, _)| **found == *key).map(|(_, value)| &**value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// A copy in which one label is set or removed.
+    pub fn with(&self, key: &str, value: Option<&str>) -> Self {
+        self.iter().filter(|(other, _)| *other != key).chain(value.map(|value| (key, value))).collect()
     }
 
     pub fn satisfy(&self, selector: &Selector) -> bool {

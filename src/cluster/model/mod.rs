@@ -2,11 +2,16 @@
 
 mod custom;
 mod event;
+mod job;
 mod machine;
 mod meta;
 mod node;
 mod placement;
 mod pod;
+mod pod_spec;
+mod pod_volumes;
+mod resources;
+mod seldom;
 mod selecting;
 mod shared;
 mod start;
@@ -15,11 +20,15 @@ mod workload;
 
 pub use custom::*;
 pub use event::*;
+pub use job::*;
 pub use machine::*;
 pub use meta::*;
 pub use node::*;
 pub use placement::*;
 pub use pod::*;
+pub use pod_volumes::*;
+pub use resources::*;
+pub use seldom::*;
 pub use selecting::*;
 pub use start::*;
 pub use storage::*;
@@ -36,9 +45,9 @@ pub trait Object: serde::de::DeserializeOwned + Clone + std::fmt::Debug + Send +
         None
     }
 
-    /// Two different keys, at most, for [`Table::by`](super::Table::by).
-    fn index_keys(&self) -> [Option<&Text>; 2] {
-        [self.node(), None]
+    /// Different keys, for [`Table::by`](super::Table::by).
+    fn index_keys(&self) -> impl Iterator<Item = &Text> {
+        self.node().into_iter()
     }
 }
 

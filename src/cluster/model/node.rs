@@ -1,9 +1,10 @@
+use internment::ArcIntern;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 
-use super::{Labels, Meta, Object, Parts, State, Text, Unread, object};
-use crate::api::marks;
+use super::{Labels, Meta, Object, Parts, Resources, State, Text, Unread, object};
+use crate::{api::marks, neighbours};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Parts<Spec, Status>")]
@@ -14,7 +15,9 @@ pub struct Node {
     pub unschedulable: bool,
     pub taints: Vec<core::Taint>,
     pub provider_id: Option<String>,
+    pub allocatable: ArcIntern<Resources>,
     pub ready: bool,
+    pub not_ready_since: Option<Timestamp>,
     /// Its kubelet has gone silent.
     pub unreachable: bool,
     /// All but the kubelet's own.
@@ -62,12 +65,15 @@ struct Spec {
 struct Status {
     conditions: Vec<State>,
     node_info: NodeInfo,
+    allocatable: Resources,
 }
 
 impl From<Parts<Spec, Status>> for Node {
     fn from(Parts { metadata, spec, mut status }: Parts<Spec, Status>) -> Self {
         let ready = State::find(&status.conditions, "Ready", "True").is_some();
         let unreachable = State::find(&status.conditions, "Ready", "Unknown").is_some();
+        let readiness = status.conditions.iter().find(|condition| condition.kind == "Ready");
+        let not_ready_since = readiness.filter(|_| !ready).and_then(|condition| condition.last_transition_time);
         status.conditions.retain(|condition| condition.kind != "Ready" && !condition.kind.ends_with("Pressure"));
         status.conditions.shrink_to_fit();
         Self {
@@ -79,7 +85,9 @@ impl From<Parts<Spec, Status>> for Node {
             unschedulable: spec.unschedulable,
             taints: spec.taints,
             provider_id: spec.provider_id,
+            allocatable: ArcIntern::new(status.allocatable),
             ready,
+            not_ready_since,
             unreachable,
             conditions: status.conditions,
             info: status.node_info,
@@ -90,6 +98,11 @@ impl From<Parts<Spec, Status>> for Node {
 impl Node {
     pub fn in_service(&self) -> bool {
         self.ready && !self.unschedulable
+    }
+
+    /// The taints that will go by themselves.
+    pub fn passing_taints(&self) -> impl Iterator<Item = &core::Taint> {
+        self.taints.iter().filter(|taint| is_passing(taint))
     }
 
     pub fn is_control_plane(&self) -> bool {
@@ -104,10 +117,15 @@ impl Node {
     }
 }
 
+pub fn is_passing(taint: &core::Taint) -> bool {
+    neighbours::matches(neighbours::PASSING_TAINTS, &taint.key)
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Parts<Unread>")]
 pub struct Namespace {
     pub meta: Meta,
+    pub labels: Labels,
     pub start_guard_off: bool,
 }
 
@@ -115,6 +133,6 @@ object!(Namespace, core::Namespace);
 
 impl From<Parts<Unread>> for Namespace {
     fn from(Parts { metadata, .. }: Parts<Unread>) -> Self {
-        Self { meta: metadata.meta(), start_guard_off: metadata.turns_start_guard_off() }
+        Self { meta: metadata.meta(), start_guard_off: metadata.turns_start_guard_off(), labels: metadata.labels }
     }
 }

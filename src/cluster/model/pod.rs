@@ -1,45 +1,36 @@
 //! Pods are most of the cache, so what the replicas of a workload have in common is stored once.
 
-use std::{collections::BTreeMap, num::NonZeroU32, sync::LazyLock};
+use std::{borrow::Cow, num::NonZeroU32, sync::LazyLock};
 
 use internment::ArcIntern;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AntiAffinity, Labels, Meta, Metadata, NodeSelector, Object, Owner, Parts, Placement, Start, State, Text,
-    Toleration, Unread,
+    AffinityTerm, Labels, Meta, Metadata, Object, Owner, Parts, Placement, Start, State, Text, Volumes,
+    pod_spec::PodSpec,
 };
 use crate::{
-    api::{Selector, marks},
+    api::{GoDuration, marks},
+    neighbours::{DO_NOT_DISRUPT, PREFER_NO_EVICTION, SAFE_TO_EVICT},
     text::quote,
 };
 
 /// The priority of system-cluster-critical; system-node-critical is above it.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 
-/// Volume types, written straight into a pod, that attach to one node at a time.
-const SINGLE_NODE_DISKS: &[&str] = &[
-    "awsElasticBlockStore",
-    "azureDisk",
-    "cinder",
-    "fc",
-    "gcePersistentDisk",
-    "iscsi",
-    "photonPersistentDisk",
-    "portworxVolume",
-    "rbd",
-    "scaleIO",
-    "storageos",
-    "vsphereVolume",
-];
-
-/// The index key of pods that have no node yet. No node has this name.
+// Index keys beside node names and UIDs, none of which looks like this.
+/// Pods that have no node yet.
 pub static UNSCHEDULED: LazyLock<Text> = LazyLock::new(|| "<unscheduled>".into());
+/// Pods with required anti-affinity, all of it within their own namespace.
+pub static REPELLING: LazyLock<Text> = LazyLock::new(|| "<repelling>".into());
+/// Pods whose required anti-affinity names namespaces.
+pub static REPELLING_WIDELY: LazyLock<Text> = LazyLock::new(|| "<repelling widely>".into());
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(from = "Parts<Spec, Status>")]
+#[serde(from = "Parts<PodSpec, Status>")]
 pub struct Pod {
     pub meta: Meta,
     pub node: Option<Text>,
@@ -48,15 +39,15 @@ pub struct Pod {
     pub finalizers: ArcIntern<Vec<String>>,
     pub placement: ArcIntern<Placement>,
     pub volumes: ArcIntern<Volumes>,
+    pub lifecycle: ArcIntern<Lifecycle>,
     pub phase: PodPhase,
     pub ready: bool,
+    /// When it was created or scheduled, or became or stopped being Ready, whichever came last. In Unix seconds.
+    pub changed: u32,
+    pub restarted: bool,
     pub mirror: bool,
-    pub critical: bool,
-    /// Deleted, and the kubelet has yet to confirm that it is done with it.
-    pub in_grace_period: bool,
-    /// The annotation that asks not to evict it.
-    #[serde(skip)]
-    pub do_not_disrupt: Option<&'static str>,
+    /// Once it is deleted, the seconds that it was given to stop; 0 when the kubelet has confirmed that it did.
+    pub grace: u32,
     /// Set while it is released from its ReplicaSet.
     pub handover: Option<Box<Handover>>,
     pub trouble: Option<Box<Trouble>>,
@@ -78,9 +69,16 @@ impl Object for Pod {
         self.node.as_ref()
     }
 
-    /// By node, and by the UID of [`Pod::maker`].
-    fn index_keys(&self) -> [Option<&Text>; 2] {
-        [Some(self.node.as_ref().unwrap_or(&UNSCHEDULED)), self.maker().map(|owner| &owner.uid)]
+    /// By node, by the UID of [`Pod::maker`], and by whom it repels.
+    fn index_keys(&self) -> impl Iterator<Item = &Text> {
+        let repelling = match &self.placement.anti_affinity[..] {
+            [] => None,
+            terms if terms.iter().all(AffinityTerm::is_local) => Some(&*REPELLING),
+            _ => Some(&*REPELLING_WIDELY),
+        };
+        [Some(self.node.as_ref().unwrap_or(&UNSCHEDULED)), self.maker().map(|owner| &owner.uid), repelling]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -95,22 +93,28 @@ pub enum PodPhase {
     Unknown,
 }
 
+/// How a pod starts and ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Volumes {
-    /// PersistentVolumeClaims that outlive the pod.
-    pub claims: Vec<String>,
-    /// PersistentVolumeClaims that are made for this pod alone.
-    pub ephemeral_claims: Vec<String>,
-    pub single_node_disk: Option<String>,
-    pub empty_dirs: Vec<EmptyDir>,
+pub struct Lifecycle {
+    /// It runs to completion: its restartPolicy is Never or OnFailure.
+    pub is_task: bool,
+    /// How long its probes say that it may take to become Ready.
+    pub startup_seconds: u32,
+    pub do_not_disrupt: Option<DoNotDisrupt>,
+    /// An annotation says that it may be evicted at any time.
+    pub safe_to_evict: bool,
+    /// It has the annotation that keeps the descheduler away.
+    pub shuns_descheduler: bool,
+    /// In an Indexed Job, how often its index has failed before.
+    pub index_failures: usize,
 }
 
-/// An emptyDir on disk.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct EmptyDir {
-    pub name: String,
-    /// An annotation says that it may be lost.
-    pub expendable: bool,
+/// An annotation that asks not to evict a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DoNotDisrupt {
+    pub annotation: &'static str,
+    /// Unset: until the pod finishes.
+    pub until: Option<Timestamp>,
 }
 
 /// The value of the [`marks::HANDOVER`] annotation.
@@ -119,6 +123,9 @@ pub struct EmptyDir {
 pub struct Handover {
     pub pod_template_hash: String,
     pub owner: Owner,
+    /// The annotation that keeps the descheduler away is drydock's to remove.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub descheduler: bool,
 }
 
 /// Why a pod is not starting, in Kubernetes' words.
@@ -157,41 +164,27 @@ impl Pod {
     pub fn is_serving(&self) -> bool {
         self.ready && self.is_active()
     }
-}
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Spec {
-    node_name: Option<Text>,
-    node_selector: BTreeMap<String, String>,
-    affinity: Affinity,
-    tolerations: Vec<Toleration>,
-    priority: i32,
-    host_network: bool,
-    volumes: Vec<Volume>,
-}
+    pub fn is_critical(&self) -> bool {
+        self.placement.priority >= CRITICAL_PRIORITY
+    }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Affinity {
-    node_affinity: Required<Option<NodeSelector>>,
-    pod_anti_affinity: Required<Vec<AntiAffinity>>,
-}
+    pub fn is_on(&self, node: &Text) -> bool {
+        self.node.as_ref() == Some(node)
+    }
 
-#[derive(Default, Deserialize)]
-struct Required<T: Default> {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", default)]
-    terms: T,
-}
+    /// This many seconds after [`Pod::changed`].
+    pub fn changed_plus(&self, seconds: u32) -> Timestamp {
+        Timestamp::UNIX_EPOCH + SignedDuration::from_secs(i64::from(self.changed) + i64::from(seconds))
+    }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Volume {
-    name: String,
-    empty_dir: Option<core::EmptyDirVolumeSource>,
-    persistent_volume_claim: Option<core::PersistentVolumeClaimVolumeSource>,
-    #[serde(flatten)]
-    source: BTreeMap<String, Unread>,
+    /// The labels that its replacement will have: its own, as they were before any handover.
+    pub fn template_labels(&self) -> Cow<'_, Labels> {
+        match &self.handover {
+            Some(record) => Cow::Owned(self.labels.with(marks::TEMPLATE_HASH, Some(&record.pod_template_hash))),
+            None => Cow::Borrowed(&self.labels),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -200,6 +193,7 @@ pub(super) struct Status {
     pub phase: PodPhase,
     pub conditions: Vec<State>,
     pub start_time: Option<Timestamp>,
+    nominated_node_name: Option<String>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
@@ -208,6 +202,12 @@ pub(super) struct Status {
 impl Status {
     pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.init_container_statuses.iter().chain(&self.container_statuses).chain(&self.ephemeral_container_statuses)
+    }
+
+    fn changed(&self, created: Timestamp) -> u32 {
+        let relevant = self.conditions.iter().filter(|condition| ["Ready", "PodScheduled"].contains(&&*condition.kind));
+        let latest = relevant.filter_map(|condition| condition.last_transition_time).fold(created, Timestamp::max);
+        latest.as_second().try_into().unwrap_or_default()
     }
 
     fn started(&self) -> Option<NonZeroU32> {
@@ -228,31 +228,34 @@ pub(super) struct ContainerStatus {
     restart_count: i32,
 }
 
-impl From<Parts<Spec, Status>> for Pod {
-    fn from(Parts { metadata, spec, status }: Parts<Spec, Status>) -> Self {
-        let asks_to_stay = [
-            (marks::DO_NOT_DISRUPT, metadata.annotation(marks::DO_NOT_DISRUPT).is_some_and(|value| value != "false")),
-            (marks::SAFE_TO_EVICT, metadata.annotation(marks::SAFE_TO_EVICT) == Some("false")),
-        ];
+impl From<Parts<PodSpec, Status>> for Pod {
+    fn from(Parts { metadata, mut spec, status }: Parts<PodSpec, Status>) -> Self {
         let meta = metadata.meta();
+        // Each pod of a DaemonSet names its own node there, which would keep them from sharing a Placement.
+        if Owner::controller_among(&metadata.owner_references).is_some_and(|owner| &*owner.kind == "DaemonSet") {
+            spec.affinity.node_affinity.terms = None;
+        }
         Self {
             node: spec.node_name.as_deref().map(super::shared::share),
-            volumes: ArcIntern::new(volumes(spec.volumes, &meta.name, &metadata)),
-            placement: ArcIntern::new(Placement {
-                node_selector: Selector { match_labels: spec.node_selector, ..Default::default() },
-                node_affinity: spec.affinity.node_affinity.terms,
-                tolerations: spec.tolerations,
-                anti_affinity: spec.affinity.pod_anti_affinity.terms,
+            volumes: ArcIntern::new(Volumes::of(&spec, &meta.name, &metadata)),
+            lifecycle: ArcIntern::new(Lifecycle {
+                is_task: ["Never", "OnFailure"].contains(&spec.restart_policy.as_str()),
+                startup_seconds: spec.startup_seconds(),
+                do_not_disrupt: do_not_disrupt(&metadata, status.start_time.unwrap_or(meta.created)),
+                safe_to_evict: metadata.annotation(SAFE_TO_EVICT) == Some("true"),
+                shuns_descheduler: metadata.annotation(PREFER_NO_EVICTION).is_some(),
+                index_failures: metadata.annotation(INDEX_FAILURES).and_then(|it| it.parse().ok()).unwrap_or_default(),
             }),
+            host_network: spec.host_network,
+            placement: ArcIntern::new(Placement::of(spec)),
             phase: status.phase,
             ready: State::find(&status.conditions, "Ready", "True").is_some(),
+            changed: status.changed(meta.created),
+            restarted: status.containers().any(|container| container.restart_count > 0),
             mirror: metadata.annotation("kubernetes.io/config.mirror").is_some(),
-            critical: spec.priority >= CRITICAL_PRIORITY,
-            in_grace_period: metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0),
-            do_not_disrupt: asks_to_stay.into_iter().find_map(|(annotation, set)| set.then_some(annotation)),
+            grace: metadata.deletion_grace_period_seconds.map_or(0, |seconds| seconds.try_into().unwrap_or(u32::MAX)),
             handover: metadata.annotation(marks::HANDOVER).and_then(|record| serde_json::from_str(record).ok()),
             trouble: trouble(&status, &metadata).map(Box::new),
-            host_network: spec.host_network,
             started: status.started(),
             start: Start::of(&status, &metadata).map(Box::new),
             labels: ArcIntern::new(metadata.labels),
@@ -263,24 +266,13 @@ impl From<Parts<Spec, Status>> for Pod {
     }
 }
 
-fn volumes(listed: Vec<Volume>, pod: &str, metadata: &Metadata) -> Volumes {
-    let expendable = |name: &str| {
-        let named = metadata.annotation(marks::SAFE_TO_EVICT_VOLUMES).unwrap_or_default();
-        metadata.annotation(marks::SAFE_TO_EVICT) == Some("true") || named.split(',').any(|named| named.trim() == name)
-    };
-    let mut volumes = Volumes::default();
-    for Volume { name, empty_dir, persistent_volume_claim, source } in listed {
-        if let Some(claim) = persistent_volume_claim {
-            volumes.claims.push(claim.claim_name);
-        } else if empty_dir.is_some_and(|directory| directory.medium.unwrap_or_default().is_empty()) {
-            volumes.empty_dirs.push(EmptyDir { expendable: expendable(&name), name });
-        } else if source.contains_key("ephemeral") {
-            volumes.ephemeral_claims.push(format!("{pod}-{name}"));
-        } else if SINGLE_NODE_DISKS.iter().any(|disk| source.contains_key(*disk)) {
-            volumes.single_node_disk = Some(name);
-        }
+fn do_not_disrupt(metadata: &Metadata, started: Timestamp) -> Option<DoNotDisrupt> {
+    if matches!(metadata.annotation(SAFE_TO_EVICT), Some("false" | "on-completion")) {
+        return Some(DoNotDisrupt { annotation: SAFE_TO_EVICT, until: None });
     }
-    volumes
+    let value = metadata.annotation(DO_NOT_DISRUPT).filter(|value| *value != "false")?;
+    let until = value.parse::<GoDuration>().ok().map(|period| period.after(started));
+    Some(DoNotDisrupt { annotation: DO_NOT_DISRUPT, until })
 }
 
 fn trouble(status: &Status, metadata: &Metadata) -> Option<Trouble> {
@@ -288,7 +280,9 @@ fn trouble(status: &Status, metadata: &Metadata) -> Option<Trouble> {
         return Some(Trouble::Stopped(quote(failure)));
     }
     if let Some(verdict) = State::find(&status.conditions, "PodScheduled", "False") {
-        return Some(Trouble::Unschedulable(quote(&verdict.message)));
+        // The scheduler has not looked at a gated pod, and is making room for a nominated one.
+        let is_final = verdict.reason != "SchedulingGated" && status.nominated_node_name.is_none();
+        return is_final.then(|| Trouble::Unschedulable(quote(&verdict.message)));
     }
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
     containers

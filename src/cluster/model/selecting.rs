@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::{core::v1 as core, networking::v1 as networking, policy::v1 as policy};
 use serde::Deserialize;
 
-use super::{Meta, Parts, Pod, Unread, object};
-use crate::api::{Selector, marks::TEMPLATE_HASH};
+use super::{Meta, Parts, Pod, State, Unread, object};
+use crate::{
+    api::{Selector, marks::TEMPLATE_HASH},
+    text::quote,
+};
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -20,6 +23,10 @@ pub struct Budget {
     /// Its counts describe its present spec.
     pub current: bool,
     pub counts: BudgetCounts,
+    /// Something made it, and may open it.
+    pub has_owner: bool,
+    /// Why Kubernetes cannot count its pods.
+    pub sync_failure: Option<String>,
 }
 
 object!(Budget, policy::PodDisruptionBudget);
@@ -28,6 +35,7 @@ object!(Budget, policy::PodDisruptionBudget);
 #[serde(rename_all = "camelCase", default)]
 pub struct BudgetCounts {
     observed_generation: i64,
+    conditions: Option<Vec<State>>,
     pub disruptions_allowed: usize,
     pub current_healthy: usize,
     pub desired_healthy: usize,
@@ -45,7 +53,8 @@ struct BudgetSpec {
 }
 
 impl From<Parts<BudgetSpec, BudgetCounts>> for Budget {
-    fn from(Parts { metadata, spec, status }: Parts<BudgetSpec, BudgetCounts>) -> Self {
+    fn from(Parts { metadata, spec, mut status }: Parts<BudgetSpec, BudgetCounts>) -> Self {
+        let failure = status.conditions.take().into_iter().flatten().find(|condition| condition.reason == "SyncFailed");
         Self {
             meta: metadata.meta(),
             selector: spec.selector,
@@ -53,6 +62,8 @@ impl From<Parts<BudgetSpec, BudgetCounts>> for Budget {
             always_allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
             current: status.observed_generation >= metadata.generation,
             counts: status,
+            has_owner: !metadata.owner_references.is_empty(),
+            sync_failure: failure.map(|failure| quote(&failure.message)),
         }
     }
 }

@@ -1,7 +1,13 @@
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
 use serde::Deserialize;
 
-use super::{Meta, NodeSelector, Object, Parts, Text, object};
+use super::{Labels, Meta, NodeSelector, Object, Parts, Text, object};
+
+/// The labels for zone and for region, each under its present name and its older one.
+pub const TOPOLOGY_LABELS: [[&str; 2]; 2] = [
+    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"],
+    ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"],
+];
 
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -11,6 +17,8 @@ pub struct VolumeClaim {
     pub volume: Option<Text>,
     /// Several nodes may hold it at once.
     pub shared: bool,
+    /// ReadWriteOncePod.
+    pub exclusive: bool,
 }
 
 object!(VolumeClaim, core::PersistentVolumeClaim);
@@ -26,7 +34,7 @@ impl From<Parts<ClaimSpec>> for VolumeClaim {
     fn from(Parts { metadata, spec, .. }: Parts<ClaimSpec>) -> Self {
         let has = |mode: &str| spec.access_modes.iter().any(|listed| listed == mode);
         let shared = has("ReadWriteMany") || (has("ReadOnlyMany") && !has("ReadWriteOnce"));
-        Self { meta: metadata.meta(), volume: spec.volume_name, shared }
+        Self { meta: metadata.meta(), exclusive: has("ReadWriteOncePod"), volume: spec.volume_name, shared }
     }
 }
 
@@ -36,6 +44,9 @@ impl From<Parts<ClaimSpec>> for VolumeClaim {
 pub struct Volume {
     pub meta: Meta,
     pub node_affinity: Option<NodeSelector>,
+    /// Its zone and region labels, which bound where it can be used before volumes had node affinity.
+    pub topology: Labels,
+    pub driver: Option<Text>,
 }
 
 object!(Volume, core::PersistentVolume);
@@ -44,6 +55,13 @@ object!(Volume, core::PersistentVolume);
 #[serde(rename_all = "camelCase", default)]
 struct VolumeSpec {
     node_affinity: VolumeAffinity,
+    csi: Option<CsiSource>,
+}
+
+#[derive(Deserialize)]
+struct CsiSource {
+    #[serde(deserialize_with = "super::shared::deserialize")]
+    driver: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,7 +71,39 @@ struct VolumeAffinity {
 
 impl From<Parts<VolumeSpec>> for Volume {
     fn from(Parts { metadata, spec, .. }: Parts<VolumeSpec>) -> Self {
-        Self { meta: metadata.meta(), node_affinity: spec.node_affinity.required }
+        let is_topology = |key: &str| TOPOLOGY_LABELS.iter().any(|names| names.contains(&key));
+        Self {
+            meta: metadata.meta(),
+            node_affinity: spec.node_affinity.required,
+            topology: metadata.labels.iter().filter(|(key, _)| is_topology(key)).collect(),
+            driver: spec.csi.map(|source| source.driver),
+        }
+    }
+}
+
+/// A CSINode, which has its node's name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Parts<CsiNodeSpec>")]
+pub struct CsiNode {
+    pub meta: Meta,
+    /// How many volumes each driver can attach there, if it has a limit.
+    pub limits: Vec<(Text, usize)>,
+}
+
+object!(CsiNode, storage::CSINode);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CsiNodeSpec {
+    drivers: Option<Vec<storage::CSINodeDriver>>,
+}
+
+impl From<Parts<CsiNodeSpec>> for CsiNode {
+    fn from(Parts { metadata, spec, .. }: Parts<CsiNodeSpec>) -> Self {
+        let limit = |driver: storage::CSINodeDriver| {
+            Some((super::shared::share(&driver.name), driver.allocatable?.count?.try_into().ok()?))
+        };
+        Self { meta: metadata.meta(), limits: spec.drivers.into_iter().flatten().filter_map(limit).collect() }
     }
 }
 

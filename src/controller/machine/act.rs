@@ -123,7 +123,7 @@ impl Controller {
         }
         let pods: Vec<_> = pods
             .iter()
-            .filter(|pod| pod.meta.deleted.is_none() || pod.in_grace_period || pod.finalizers.is_empty())
+            .filter(|pod| pod.meta.deleted.is_none() || pod.grace > 0 || pod.finalizers.is_empty())
             .collect();
         let attachments: Vec<_> =
             attachments.iter().map(|found| &**found).filter(|found| found.meta.deleted.is_none()).collect();

@@ -1,0 +1,1 @@
+//! Each case asks where one more pod like `web-0`, which is on node `a`, could run.
