@@ -1368,11 +1368,16 @@ rules:
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch, delete]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [machines.drydock.dev], verbs: [get]}
 ---
 # Source: drydock/templates/user-roles.yaml
@@ -1385,8 +1390,12 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
 - {apiGroups: [drydock.dev], resources: [nodemaintenances, maintenancepolicies, machines], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, events], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, resourcequotas, events], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [drydock], verbs: [get, list, watch]}
@@ -1403,8 +1412,12 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
 - {apiGroups: [drydock.dev], resources: [nodemaintenances, maintenancepolicies, machines], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, events], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, resourcequotas, events], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [drydock], verbs: [get, list, watch]}
@@ -1420,8 +1433,12 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
 - {apiGroups: [drydock.dev], resources: [nodemaintenances, maintenancepolicies, machines], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, events], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes, pods, namespaces, services, persistentvolumeclaims, persistentvolumes, resourcequotas, events], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [drydock], verbs: [get, list, watch]}

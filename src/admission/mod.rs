@@ -1,17 +1,24 @@
-//! Who goes next: one pure function of the policies, nodes and claims, and the time.
+//! Who goes next: one pure function of the cluster and the time.
 
+mod deadlock;
+mod lookahead;
 mod pool;
+mod upcoming;
 mod window;
 
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
-use self::pool::Pool;
+pub use self::lookahead::BUDGETS_ONLY;
+use self::{
+    lookahead::{Lookahead, Prospect},
+    pool::Pool,
+};
 use crate::{
     api::{
         Grant, MaintenancePolicyStatus, Stage,
@@ -23,6 +30,11 @@ use crate::{
     },
     text::some_of,
 };
+
+/// A requester makes its claims one after another. One that can't finish leaves its slot this long to those that follow.
+const GATHER: SignedDuration = SignedDuration::from_secs(2);
+/// Admission is not woken by pods, whose moving can end a conflict.
+const CONFLICT_RECHECK: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -36,6 +48,10 @@ pub struct Hold {
     pub message: String,
     /// When the queue last moved.
     pub moved_at: Option<Timestamp>,
+    /// Its node is to be tainted, so that pods that are moving go elsewhere.
+    pub is_upcoming: bool,
+    /// The UIDs of the claims for whose sake it gives up its slot and its node.
+    pub yielded_to: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,11 +63,13 @@ pub enum HoldReason {
     ControlPlane,
     MaxUnavailable,
     OtherDomain,
+    WorkloadConflict,
+    OthersFirst,
 }
 
 impl Hold {
     fn new(reason: HoldReason, message: String) -> Self {
-        Self { reason, message, moved_at: None }
+        Self { reason, message, moved_at: None, is_upcoming: false, yielded_to: Vec::new() }
     }
 
     pub fn needs_action(&self) -> bool {
@@ -60,7 +78,7 @@ impl Hold {
 
     /// It waits for other nodes, not for a person or the clock.
     pub fn is_open_queue(&self) -> bool {
-        matches!(self.reason, HoldReason::ControlPlane | HoldReason::MaxUnavailable | HoldReason::OtherDomain)
+        !self.needs_action() && !matches!(self.reason, HoldReason::Paused | HoldReason::OutsideWindow)
     }
 }
 
@@ -69,11 +87,11 @@ pub type Verdicts = HashMap<Text, Verdict>;
 
 #[derive(Debug, Default)]
 pub struct Admission {
-    /// For each claim that asks for more than its status holds.
+    /// For each claim that asks for more than its status holds, or has to give that up.
     pub verdicts: Verdicts,
     /// By policy name.
     pub statuses: HashMap<Text, MaintenancePolicyStatus>,
-    /// When a window next opens or closes.
+    /// When time alone may change a verdict.
     pub recheck_at: Option<Timestamp>,
 }
 
@@ -81,7 +99,7 @@ pub struct Admission {
 pub fn admit(world: &World, earlier: &Verdicts, now: Timestamp) -> Admission {
     let mut fleet = Fleet::new(world, now);
     let mut verdicts = Verdicts::new();
-    let mut waiting = Vec::new();
+    let (mut waiting, mut drains) = (Vec::new(), Vec::new());
     for claim in world.claims.iter().filter(|claim| !claim.is_released()) {
         let Some(node) = world.node_of(claim) else { continue };
         let unrecorded = match earlier.get(&claim.meta.uid) {
@@ -90,45 +108,48 @@ pub fn admit(world: &World, earlier: &Verdicts, now: Timestamp) -> Admission {
         };
         let held = unrecorded.or(claim.grant());
         let asks_for_more = claim.spec.stage > held.map_or(Stage::Planned, |grant| grant.stage);
+        if let Some(grant) = held.filter(|grant| grant.stage == Stage::Drain) {
+            drains.push((grant.at.0, &**claim, &**node));
+        }
         if let Some(grant) = unrecorded {
             fleet.take(node, grant);
             verdicts.insert(claim.meta.uid.clone(), Verdict::Admitted(grant.clone()));
         } else if asks_for_more && claim.meta.deleted.is_none() && claim.invalid.is_none() {
-            waiting.push((claim, node));
+            waiting.push((&**claim, &**node));
         }
     }
     // Creation times are in whole seconds. The sort is stable, so the last tie goes by name.
     waiting.sort_by_key(|(claim, _)| {
         (claim.meta.created, claim.status.queued_since.as_ref().map_or(now, |since| since.0))
     });
+    drains.sort_by_key(|(at, ..)| *at);
+    let mut drains: Vec<_> = drains.into_iter().map(|(_, claim, node)| (claim, node)).collect();
+
+    let mut holds = fleet.serve(&waiting, Lookahead::new(world, drains.clone(), now), &mut verdicts, now);
+    let is_admitted = |claim: &Claim| claim.spec.stage == Stage::Drain && verdicts.contains_key(&claim.meta.uid);
+    drains.extend(waiting.iter().filter(|(claim, _)| is_admitted(claim)));
+    let queued: Vec<_> =
+        waiting.iter().filter(|(claim, _)| holds.contains_key(&claim.meta.uid)).map(|it| it.1).collect();
+    let upcoming = upcoming::to_taint(&drains, &queued, world);
+    let is_about_pods = |hold: &Hold| matches!(hold.reason, HoldReason::WorkloadConflict | HoldReason::OthersFirst);
+    let conflict_recheck = holds.values().any(is_about_pods).then(|| now + CONFLICT_RECHECK);
     for (claim, node) in waiting {
-        let verdict = match fleet.objection(claim, node) {
-            Some(hold) => {
-                fleet.pools_of_mut(node).for_each(|pool| _ = pool.queued.insert(&node.meta.name));
-                Verdict::Held(hold)
-            }
-            None => {
-                let node_was_ready =
-                    node.ready || fleet.out.get(&*node.meta.name).is_some_and(|held| held.node_was_ready);
-                let grant = Grant { stage: claim.spec.stage, at: MicroTime(now), node_was_ready };
-                fleet.take(node, &grant);
-                Verdict::Admitted(grant)
-            }
-        };
-        verdicts.insert(claim.meta.uid.clone(), verdict);
+        if let Some(hold) = holds.remove(&claim.meta.uid) {
+            fleet.pools_of_mut(node).for_each(|pool| _ = pool.queued.insert(&node.meta.name));
+            let is_upcoming = upcoming.contains(&node.meta.name);
+            verdicts.insert(claim.meta.uid.clone(), Verdict::Held(Hold { is_upcoming, ..hold }));
+        }
     }
+    if let Some((claims, hold)) = deadlock::to_yield(world) {
+        verdicts.extend(claims.iter().map(|claim| (claim.meta.uid.clone(), Verdict::Held(hold.clone()))));
+    }
+
     let status = |pool: &Pool| pool.policy.map(|policy| (policy.meta.name.clone(), policy_status(policy, pool, now)));
     Admission {
         verdicts,
         statuses: fleet.pools.iter().filter_map(status).collect(),
-        recheck_at: fleet.pools.iter().filter_map(|pool| pool.window_changes_at).min(),
+        recheck_at: fleet.pools.iter().filter_map(|pool| pool.window_changes_at).chain(conflict_recheck).min(),
     }
-}
-
-/// For each of these nodes alone, what would hold a new claim to drain it.
-pub fn forecast<'a>(world: &'a World, nodes: &'a [Node], now: Timestamp) -> Vec<Option<Hold>> {
-    let fleet = Fleet::new(world, now);
-    nodes.iter().map(|node| fleet.objection(&Claim::default(), node)).collect()
 }
 
 struct Fleet<'a> {
@@ -160,6 +181,66 @@ impl<'a> Fleet<'a> {
         let stored = world.claims.iter().filter_map(|claim| Some((world.node_of(claim)?, claim.grant()?)));
         stored.for_each(|(node, grant)| fleet.take(node, grant));
         fleet
+    }
+
+    /// Gives the free slots first to claims that can finish, and then to the others. Returns why the rest wait.
+    fn serve(
+        &mut self,
+        waiting: &[(&'a Claim, &'a Node)],
+        mut lookahead: Lookahead<'a>,
+        verdicts: &mut Verdicts,
+        now: Timestamp,
+    ) -> HashMap<Text, Hold> {
+        let newest = waiting.iter().map(|(claim, _)| claim.status.queued_since.as_ref().map_or(now, |it| it.0)).max();
+        let is_gathering = newest.is_some_and(|newest| now < newest + GATHER);
+        let others_first = || Hold::new(HoldReason::OthersFirst, "Nodes whose drains can finish now go first.".into());
+        let mut holds = HashMap::new();
+        let mut line: VecDeque<_> = waiting.iter().map(|(claim, node)| (*claim, *node, false)).collect();
+        while let Some((claim, node, has_lagged)) = line.pop_front() {
+            let mut hold = deadlock::still_yielding(claim, self.world).or_else(|| self.objection(claim, node));
+            if hold.is_none() && self.starts_a_drain(claim, node) {
+                let has_to_wait = if has_lagged { is_gathering } else { lookahead.is_exhausted() };
+                let prospect = match has_to_wait {
+                    true => Prospect::Conflict(others_first()),
+                    false => lookahead.try_drain(claim, node, has_lagged || !self.has_scarce_slots(node)),
+                };
+                match prospect {
+                    Prospect::Finishes => {}
+                    Prospect::Conflict(conflict) => hold = Some(Hold { moved_at: self.last_admission(), ..conflict }),
+                    Prospect::Lags => {
+                        line.push_back((claim, node, true));
+                        continue;
+                    }
+                }
+            }
+            match hold {
+                Some(hold) => _ = holds.insert(claim.meta.uid.clone(), hold),
+                None => _ = verdicts.insert(claim.meta.uid.clone(), Verdict::Admitted(self.grant(claim, node, now))),
+            }
+        }
+        holds
+    }
+
+    /// A node that is not Ready runs nothing, and one that is draining already needs no second look.
+    fn starts_a_drain(&self, claim: &Claim, node: &Node) -> bool {
+        let is_draining = self.out.get(&*node.meta.name).is_some_and(|held| held.stage == Stage::Drain);
+        claim.spec.stage == Stage::Drain && node.ready && !is_draining
+    }
+
+    fn has_scarce_slots(&self, node: &Node) -> bool {
+        let mut pools = self.pools.iter().filter(|pool| covers(pool.policy, node, self.world));
+        node.is_control_plane() || pools.any(|pool| pool.limit < pool.size)
+    }
+
+    fn last_admission(&self) -> Option<Timestamp> {
+        self.out.values().map(|grant| grant.at.0).max()
+    }
+
+    fn grant(&mut self, claim: &Claim, node: &'a Node, now: Timestamp) -> Grant {
+        let node_was_ready = node.ready || self.out.get(&*node.meta.name).is_some_and(|held| held.node_was_ready);
+        let grant = Grant { stage: claim.spec.stage, at: MicroTime(now), node_was_ready };
+        self.take(node, &grant);
+        grant
     }
 
     fn pools_of_mut(&mut self, node: &'a Node) -> impl Iterator<Item = &mut Pool<'a>> {

@@ -19,8 +19,8 @@ pub struct DrainSpec {
     /// Pods that no controller would re-create: Block (the default) or Evict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unmanaged_pods: Option<Consent>,
-    /// Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Memory-backed volumes and
-    /// pods annotated safe-to-evict never block.
+    /// Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Scratch volumes, such as one
+    /// mounted at /tmp, never block.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub empty_dir: Option<Consent>,
     /// Replaces each pod's own termination grace period. 0 is sent as 1, because 0 would remove the pod from the API
@@ -31,6 +31,10 @@ pub struct DrainSpec {
     /// If set, the node is labelled out of external load balancers and pods start to leave this much later.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancer_delay: Option<GoDuration>,
+    /// How long to wait for something whose end cannot be seen, such as a pod that does not become Ready, a task, or
+    /// a PodDisruptionBudget that its operator may open. Default: 2m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patience: Option<GoDuration>,
     /// The time allowed from the start of the drain to the first Ready. Default: 30m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<GoDuration>,
@@ -66,8 +70,10 @@ pub enum OnTimeout {
     Force,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("!has(self.volumes) || has(self.emptyDir)")
+    .message("volumes narrows emptyDir, so set that too").field_path(".volumes"))]
 pub struct DrainRule {
     /// The namespaces that the rule covers. Left out: all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -79,11 +85,19 @@ pub struct DrainRule {
     /// Move (the default) follows availability. Evict obeys PodDisruptionBudgets alone. Delete goes past them. Wait
     /// lets the pod run to completion. Skip leaves it on the node. Evict and Delete also let unmanaged pods go, if the
     /// rule has namespaces or a podSelector.
-    #[serde(default)]
-    pub action: RuleAction,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<RuleAction>,
     /// Pods of a lower order are gone before those of a higher order start to leave. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<i32>,
+    /// Whether these pods' emptyDir data may be lost: Evict or Block. A rule with this and neither action nor order
+    /// changes nothing else about them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub empty_dir: Option<Consent>,
+    /// The names of the volumes that emptyDir is about. Left out: all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 256))]
+    pub volumes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -97,9 +111,19 @@ pub enum RuleAction {
     Delete,
 }
 
+impl DrainRule {
+    pub fn action(&self) -> RuleAction {
+        self.action.unwrap_or_default()
+    }
+
+    pub fn only_gives_consent(&self) -> bool {
+        self.empty_dir.is_some() && self.action.is_none() && self.order.is_none()
+    }
+}
+
 impl DrainSpec {
     /// Whether this asks to go past PodDisruptionBudgets.
     pub fn uses_force(&self) -> bool {
-        self.on_timeout == Some(OnTimeout::Force) || self.rules.iter().any(|rule| rule.action == RuleAction::Delete)
+        self.on_timeout == Some(OnTimeout::Force) || self.rules.iter().any(|rule| rule.action() == RuleAction::Delete)
     }
 }

@@ -1,9 +1,9 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DrainSpec, condition::Condition};
+use super::{Blocker, DrainSpec, condition::Condition};
 
 /// One requester's claim on one node.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -93,6 +93,9 @@ pub struct NodeMaintenanceStatus {
     /// What holds the claim up, in a few words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_blocker: Option<String>,
+    /// The workloads that the drain takes below their floors. Each is listed before that happens.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outages: Vec<Outage>,
     /// Admitted, Cordoned, Drained, Ready and Stalled.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -106,6 +109,12 @@ pub struct NodeMaintenanceStatus {
     /// The slot that the claim holds. It is recorded before the node is cordoned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admission: Option<Grant>,
+    /// The UIDs of the claims for whose sake it gave its node back. It stays queued until they have ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub yielded_to: Vec<String>,
+    /// The sizes of workloads whose owners state none, for as long as the claim needs them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replica_counts: Vec<ReplicaCount>,
     /// Since when the claim has waited in a queue that is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued_since: Option<MicroTime>,
@@ -150,69 +159,36 @@ pub struct PodCounts {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Blocker {
-    /// The kind of obstacle.
-    pub reason: BlockerReason,
-    /// The pod that it holds, as namespace/name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pod: Option<String>,
-    /// The object in the way, as kind and name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub object: Option<String>,
-    /// What is wrong and what to do.
+pub struct Outage {
+    /// Its kind, namespace and name.
+    pub workload: String,
+    /// The first of its pods whose leaving has this effect, as namespace/name.
+    pub pod: String,
+    /// Down: no pod is available. Degraded: fewer are than its floor.
+    pub effect: Effect,
+    /// What happens, and why.
     pub message: String,
-    /// True if waiting is unlikely to clear it.
-    pub needs_action: bool,
-    /// When it was first reported.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum BlockerReason {
-    NodeUnreachable,
-    MultipleBudgets,
-    DisruptionBudget,
-    NamespaceTerminating,
-    EvictionDenied,
-    EvictionError,
-    Unmanaged,
-    LocalData,
-    StuckTerminating,
-    KeepsReturning,
-    ReplacementUnschedulable,
-    ReplacementFailing,
-    WaitingForCompletion,
-    WaitingForReplacement,
-    VolumeAttached,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Effect {
+    Down,
+    Degraded,
 }
 
-impl Blocker {
-    /// A blocker that should clear by itself.
-    pub fn new(reason: BlockerReason, message: impl Into<String>) -> Self {
-        Self { reason, pod: None, object: None, message: message.into(), needs_action: false, since: None }
-    }
-
-    pub fn object(self, object: impl Into<String>) -> Self {
-        Self { object: Some(object.into()), ..self }
-    }
-
-    pub fn needs_action(self, needs_action: bool) -> Self {
-        Self { needs_action, ..self }
-    }
-
-    /// The pod that it holds, or else the object in the way.
-    pub fn subject(&self) -> &str {
-        self.pod.as_deref().or(self.object.as_deref()).unwrap_or_default()
+impl Outage {
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.workload, self.effect) == (&other.workload, other.effect)
     }
 }
 
-impl std::fmt::Display for Blocker {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match &self.pod {
-            Some(pod) => write!(f, "{pod}: {}", self.message),
-            None => f.write_str(&self.message),
-        }
-    }
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReplicaCount {
+    /// The UID of the pods' owner.
+    pub uid: String,
+    /// Its kind, namespace and name.
+    pub workload: String,
+    /// How many pods it had.
+    #[schemars(with = "u32")]
+    pub replicas: usize,
 }

@@ -1,5 +1,6 @@
 //! The `drydock.dev/v1alpha1` kinds. Doc comments on their fields are what `kubectl explain` prints.
 
+mod blocker;
 pub mod condition;
 mod drain;
 mod duration;
@@ -12,6 +13,7 @@ mod selector;
 #[cfg(test)]
 mod generated;
 
+pub use blocker::*;
 pub use drain::*;
 pub use duration::GoDuration;
 pub use machine::*;

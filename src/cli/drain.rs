@@ -71,6 +71,12 @@ pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     if let Some(code) = args.flags.preflight(&client, &nodes, args.session.output).await? {
         return Ok(code);
     }
+    if let Err(refusal) = args.flags.check_consent(&client, &nodes).await {
+        if args.session.output == Format::Json {
+            print_json(&Report { ready: false, error: Some(format!("{refusal:#}")), nodes: Vec::new() })?;
+        }
+        return Err(refusal);
+    }
     let session = Session::open(client, target, &args.session).await?;
     let mut taken = Vec::new();
     let outcome = session.run(&nodes[0].meta.name, drain(&session, &args, &nodes, &mut taken)).await;
@@ -129,8 +135,8 @@ async fn all_ready(session: &Session, taken: &[Taken]) -> anyhow::Result<()> {
             if !told.get() && waits_for_itself(taken) {
                 told.set(true);
                 session.screen.warn(
-                    "The policy does not let all of these nodes out at once. The rest wait until those that are \
-                    Ready are released, or the limit is raised. To work through them in turn, use roll.",
+                    "The policy, or a workload, does not let all of these nodes out at once. The rest wait until \
+                    those that are Ready are released. To work through them in turn, use roll.",
                 );
             }
             *outlook == Outlook::Ready || outlook.failure().is_some()
@@ -165,7 +171,7 @@ fn waits_for_itself(taken: &[Taken]) -> bool {
         let reason =
             |claim: &Claim| condition::find(&claim.status.conditions, ADMITTED).map(|admitted| admitted.reason.clone());
         let reason = one.claim.now().and_then(|claim| reason(&claim)).unwrap_or_default();
-        ["MaxUnavailable", "OtherDomain", "ControlPlane"].contains(&&*reason)
+        ["MaxUnavailable", "OtherDomain", "ControlPlane", "WorkloadConflict"].contains(&&*reason)
     };
     taken.iter().all(|one| is_ready(one) || lacks_slot(one))
         && taken.iter().any(is_ready)

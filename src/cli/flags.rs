@@ -2,16 +2,20 @@
 
 use anyhow::bail;
 use clap::{ArgAction, ValueEnum};
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::{Client, api::ListParams};
+use jiff::Timestamp;
+use kube::Client;
 
-use super::{Format, Usage, plan::Report, pod_selector::PodSelector, screen::Screen, session::WRITES_AT_ONCE};
+use super::{
+    Format, Usage, outlook::missing_flags, plan, pod_selector::PodSelector, program, screen::Screen, snapshot,
+};
 use crate::{
     api::{Availability, Consent, DrainRule, DrainSpec, GoDuration, NodeMaintenanceSpec, OnTimeout, RuleAction},
     cluster::{
-        self, error,
+        error,
         model::{Node, Pod},
     },
+    drain::{Drain, Ledger, Options},
+    forecast::Request,
     text::{clip, some_of},
 };
 
@@ -44,6 +48,9 @@ pub struct Consents {
     /// Obey PodDisruptionBudgets alone, as kubectl drain does, and do not keep other workloads up
     #[arg(long)]
     budgets_only: Option<bool>,
+    /// How long to wait for something whose end cannot be seen, such as a task [default: the policy's, or 2m]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    patience: Option<GoDuration>,
 }
 
 impl Consents {
@@ -55,6 +62,7 @@ impl Consents {
             availability: self.budgets_only.map(availability).or(base.availability),
             unmanaged_pods: self.force.map(consent).or(base.unmanaged_pods),
             empty_dir: self.delete_emptydir_data.map(consent).or(base.empty_dir),
+            patience: self.patience.or(base.patience),
             ..base
         }
     }
@@ -130,7 +138,7 @@ enum DryRun {
 impl DrainFlags {
     pub fn drain_spec(&self) -> DrainSpec {
         let delete = (self.disable_eviction == Some(true))
-            .then(|| DrainRule { action: RuleAction::Delete, ..Default::default() });
+            .then(|| DrainRule { action: Some(RuleAction::Delete), ..Default::default() });
         let on_timeout = self.on_timeout.map(|action| match action {
             TimeoutAction::Hold => OnTimeout::Hold,
             TimeoutAction::Release => OnTimeout::Release,
@@ -175,13 +183,10 @@ impl DrainFlags {
             bail!(Usage("--on-timeout needs a timeout, and --timeout 0 means none".into()));
         }
         if self.ignore_daemonsets == Some(false) {
-            for node in nodes {
-                self.refuse_daemon_sets(client, node).await?;
-            }
+            self.refuse_daemon_sets(client, nodes).await?;
         }
         if let Some(selector) = &self.pod_selector {
-            let listed: kube::Result<Vec<_>> =
-                stream::iter(nodes).map(|node| pods_on(client, node)).buffered(WRITES_AT_ONCE).try_concat().await;
+            let listed = pods_on(client, nodes).await;
             // It is only a warning, so a user need not be allowed to list pods.
             let unknown = |cause| Some(format!("Cannot tell what --pod-selector matches: {}", error::explain(&cause)));
             if let Some(warning) = listed.map_or_else(unknown, |pods| selector.warning(&pods)) {
@@ -190,23 +195,52 @@ impl DrainFlags {
         }
         match self.dry_run {
             None | Some(DryRun::None) => Ok(None),
-            Some(_) => Report::make(client, nodes, &self.drain_spec()).await?.print(format).map(Some),
+            Some(_) => plan::print(
+                &plan::make(client, nodes, &Request { drain: self.drain_spec(), retires: false }).await?,
+                format,
+                false,
+            )
+            .map(Some),
         }
     }
 
-    async fn refuse_daemon_sets(&self, client: &Client, node: &Node) -> anyhow::Result<()> {
-        let pods = pods_on(client, node).await.map_err(error::explained)?;
+    /// Fails if a pod on one of the nodes may not leave without a flag that was not given.
+    pub async fn check_consent(&self, client: &Client, nodes: &[Node]) -> anyhow::Result<()> {
+        let world = &match snapshot::for_consent(client, nodes).await {
+            // The right to make claims is enough for a drain. Its claim will then say the same.
+            Err(cause) if error::status(&cause).is_some_and(|status| status.code == 403) => return Ok(()),
+            read => read.map_err(error::explained)?,
+        };
+        let (spec, ledger, now) = (self.drain_spec(), &Ledger::default(), Timestamp::now());
+        let mut blockers = Vec::new();
+        for node in nodes {
+            let options = &Options::resolve(Some(&spec), node, world);
+            let plan = Drain { world, node, options, ledger, started: now, forced: false, now }.plan();
+            blockers.extend(plan.blockers().cloned());
+        }
+        match missing_flags(&blockers) {
+            Some(missing) => bail!(
+                "{missing}\nNo node was touched. `{} plan` shows the details, and a policy that allows no more than these.",
+                program()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    async fn refuse_daemon_sets(&self, client: &Client, nodes: &[Node]) -> anyhow::Result<()> {
+        let pods = pods_on(client, nodes).await.map_err(error::explained)?;
         let selected = |pod: &Pod| self.pod_selector.as_ref().is_none_or(|selector| pod.labels.satisfy(&selector.0));
         let daemons = pods.iter().filter(|pod| pod.is_made_by("DaemonSet") && !pod.is_finished() && selected(pod));
         match some_of(daemons.map(|pod| &pod.meta)).as_str() {
             "" => Ok(()),
-            pods => bail!("{}: cannot move DaemonSet pods (use --ignore-daemonsets to leave them): {pods}", node.meta),
+            pods => bail!("cannot move DaemonSet pods (use --ignore-daemonsets to leave them): {pods}"),
         }
     }
 }
 
-async fn pods_on(client: &Client, node: &Node) -> kube::Result<Vec<Pod>> {
-    cluster::list(client, "", &ListParams::default().fields(&format!("spec.nodeName={}", node.meta))).await
+async fn pods_on(client: &Client, nodes: &[Node]) -> kube::Result<Vec<Pod>> {
+    let pods = snapshot::pods_on(client, nodes).await?;
+    Ok(nodes.iter().flat_map(|node| pods.by(&node.meta.name)).map(|pod| Pod::clone(pod)).collect())
 }
 
 /// Who is running this command, for people who find its claim.

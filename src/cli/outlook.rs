@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{claims::claim_name, drain, program, roll, session::shell_word};
 use crate::{
+    admission::BUDGETS_ONLY,
     api::{
         Blocker, BlockerReason, Phase, PodCounts,
         condition::{self, ADMITTED, Condition, READY, STALLED},
@@ -44,7 +45,7 @@ impl Outlook {
         let Some(stalled) = current(claim, STALLED).filter(|stalled| stalled.status == "True") else {
             return Self::Waiting;
         };
-        let message = stalled.message.clone();
+        let message = status_in_flags(&stalled.message, claim);
         match (missing_flags(&claim.status.blockers), stalled.reason.as_str()) {
             (_, "NodeNotFound" | "NodeReplaced") => Self::NodeDeleted,
             (_, "InvalidSpec" | "ForceForbidden") => Self::Failed(message),
@@ -68,7 +69,7 @@ impl Outlook {
     }
 }
 
-fn missing_flags(blockers: &[Blocker]) -> Option<String> {
+pub fn missing_flags(blockers: &[Blocker]) -> Option<String> {
     let needs = [
         (BlockerReason::Unmanaged, "pods that no controller would re-create (use --force to evict them)"),
         (BlockerReason::LocalData, "pods with emptyDir data (use --delete-emptydir-data to discard it)"),
@@ -116,7 +117,8 @@ impl Row {
         let message = stalled.filter(beyond_blockers).or(waiting_for).map_or("", |it| &it.message);
         Self {
             phase: format!("{phase:?}"),
-            message: message.replace("remove spec.returnWhen", &format!("use `{}`", release_now(claim))),
+            message: status_in_flags(message, claim)
+                .replace("remove spec.returnWhen", &format!("use `{}`", release_now(claim))),
             pods: status.pods.filter(|_| matches!(phase, Phase::Draining | Phase::Ready)),
             blockers: status.blockers.clone(),
             blocker_count: status.blocker_count,
@@ -160,7 +162,18 @@ fn release_now(claim: &Claim) -> String {
 }
 
 pub fn blocker_line(blocker: &Blocker) -> String {
-    format!("{:?} {blocker}", blocker.reason)
+    format!("{:?} {}", blocker.reason, Blocker { message: blocker.for_command_line(), ..blocker.clone() })
+}
+
+/// The message of a condition, which may quote a blocker, with its remedy as a flag.
+fn status_in_flags(message: &str, claim: &Claim) -> String {
+    let quoted = claim.status.blockers.iter().find(|blocker| message.ends_with(&blocker.message));
+    quoted.map_or_else(|| in_flags(message), |blocker| message.replace(&blocker.message, &blocker.for_command_line()))
+}
+
+/// The message of a queued claim, with its remedy as a flag.
+pub fn in_flags(message: &str) -> String {
+    message.replace(BUDGETS_ONLY, "--budgets-only (BudgetsOnly)")
 }
 
 #[cfg(test)]

@@ -1,30 +1,19 @@
 //! `drydock plan`: what a drain would do, from get and list calls alone.
 
-use std::{collections::BTreeSet, io::Write, process::ExitCode};
+use std::{io::Write, process::ExitCode};
 
 use console::{Color, style};
 use jiff::Timestamp;
 use kube::Client;
-use serde::Serialize;
 
-use super::{Format, flags::Consents, nodes::Nodes, print_json, snapshot};
+use super::{Format, flags::Consents, nodes::Nodes, outlook::in_flags, print_json, program, snapshot};
 use crate::{
-    admission::{self, Hold},
-    api::DrainSpec,
+    admission::HoldReason,
+    api::{DrainSpec, Effect},
     cluster::{connection::Target, error, model::Node},
-    drain::{
-        Options,
-        preview::{self, Forecast, Outcome},
-    },
+    forecast::{Forecast, NodeForecast, NodeVerdict, Outcome, PodForecast, Request, forecast},
     text::{count, printable},
 };
-
-const CAVEATS: [&str; 4] = [
-    "Admission webhooks may deny or delay evictions.",
-    "A budget that is closed now may open after the cordon, as some database operators arrange.",
-    "Only the scheduler knows whether other nodes have room.",
-    "Each node is planned alone, with the others as they are now.",
-];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -32,103 +21,138 @@ pub struct Args {
     nodes: Nodes,
     #[command(flatten)]
     consents: Consents,
+    /// Print only the smallest MaintenancePolicy that would unblock the nodes, if any is blocked
+    #[arg(long, conflicts_with = "output")]
+    suggest: bool,
+    /// List every pod, as is done for a single node
+    #[arg(long)]
+    pods: bool,
     /// A table for people, or JSON for scripts
     #[arg(long, short, value_enum, default_value_t)]
     output: Format,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Report {
-    nodes: Vec<NodeReport>,
-    blocked: bool,
-    caveats: &'static [&'static str],
-}
-
-#[derive(Debug, Serialize)]
-struct NodeReport {
-    node: String,
-    /// Why a claim would wait to be admitted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    queued: Option<String>,
-    pods: Vec<Forecast>,
-}
-
 pub async fn execute(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let client = target.connect().await?;
-    let drain = args.consents.over(DrainSpec::default());
-    Report::make(&client, &args.nodes.resolve(&client).await?, &drain).await?.print(args.output)
+    let request = Request { drain: args.consents.over(DrainSpec::default()), retires: false };
+    let plan = make(&client, &args.nodes.resolve(&client).await?, &request).await?;
+    if !args.suggest {
+        return print(&plan, args.output, args.pods);
+    }
+    match &plan.suggestion {
+        Some(policy) => std::io::stdout().write_all(policy.as_bytes())?,
+        None if plan.blocked => eprintln!("No policy would unblock these nodes. Leave out --suggest to see why."),
+        None => eprintln!("Nothing blocks, so no policy is needed."),
+    }
+    Ok(ExitCode::from(u8::from(plan.blocked)))
 }
 
-impl Report {
-    pub async fn make(client: &Client, nodes: &[Node], drain: &DrainSpec) -> anyhow::Result<Self> {
-        let (world, now) = (snapshot::read(client, nodes).await.map_err(error::explained)?, Timestamp::now());
-        let report = |(node, hold): (&Node, Option<Hold>)| {
-            let plan = preview::plan(node, &Options::resolve(Some(drain), node, &world), &world, now);
-            let mut pods: Vec<_> = plan.decisions.iter().map(|decision| Forecast::of(decision, &world)).collect();
-            pods.sort_by_key(|pod| pod.outcome);
-            NodeReport { node: node.meta.to_string(), queued: hold.map(|hold| hold.message), pods }
-        };
-        let nodes: Vec<_> = nodes.iter().zip(admission::forecast(&world, nodes, now)).map(report).collect();
-        let blocked = nodes.iter().flat_map(|node| &node.pods).any(|pod| pod.blocker.is_some());
-        Ok(Self { nodes, blocked, caveats: &CAVEATS })
-    }
-
-    /// Exit code 1 means that something blocks.
-    pub fn print(&self, format: Format) -> anyhow::Result<ExitCode> {
-        match format {
-            Format::Json => print_json(self)?,
-            Format::Text => self.write_table(&mut std::io::stdout().lock())?,
-        }
-        Ok(ExitCode::from(u8::from(self.blocked)))
-    }
-
-    pub fn write_table(&self, out: &mut impl Write) -> std::io::Result<()> {
-        for node in &self.nodes {
-            node.write_table(out)?;
-            writeln!(out)?;
-        }
-        writeln!(out, "{}", style("What a plan cannot know:").dim())?;
-        self.caveats.iter().try_for_each(|caveat| writeln!(out, "  {}", style(caveat).dim()))
-    }
+pub async fn make(client: &Client, nodes: &[Node], request: &Request) -> anyhow::Result<Forecast> {
+    let world = snapshot::whole(client).await.map_err(error::explained)?;
+    Ok(forecast(&world, nodes, request, Timestamp::now()))
 }
 
-impl NodeReport {
-    fn write_table(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let blocking = self.pods.iter().filter(|pod| pod.blocker.is_some()).count();
-        let verdict = if blocking == 0 {
-            style("nothing blocks".into()).green()
-        } else {
-            style(format!("{blocking} in the way")).red()
-        };
-        writeln!(out, "{}: {}, {verdict}", style(&self.node).bold(), count(self.pods.len(), "pod"))?;
-        if let Some(why) = &self.queued {
-            writeln!(out, "  {} {}", style("It would be queued first:").yellow(), printable(why))?;
-        }
-        let width = self.pods.iter().map(|pod| pod.pod.len()).max().unwrap_or_default();
-        for group in self.pods.chunk_by(|a, b| a.outcome == b.outcome) {
-            let (heading, color) = heading(group[0].outcome);
-            writeln!(out, "\n  {} ({})", style(heading).fg(color).bold(), group.len())?;
-            for pod in group {
-                let reason = pod.blocker.as_ref().map(|blocker| format!("{:?}: ", blocker.reason)).unwrap_or_default();
-                writeln!(out, "    {:width$}  {reason}{}", pod.pod, printable(&pod.detail))?;
-            }
-        }
-        let down: BTreeSet<_> = self
-            .pods
-            .iter()
-            .filter(|pod| pod.goes_down)
-            .map(|pod| pod.workload.clone().unwrap_or(pod.pod.clone()))
-            .collect();
-        let with_data = self.pods.iter().filter(|pod| !pod.local_data.is_empty());
-        let lost = with_data.map(|pod| format!("{:width$}  emptyDir {}", pod.pod, pod.local_data.join(", "))).collect();
-        for (heading, lines) in [("Will be down", down), ("Local data that would be lost", lost)] {
-            if !lines.is_empty() {
-                writeln!(out, "\n  {} ({})", style(heading).yellow().bold(), lines.len())?;
-                lines.iter().try_for_each(|line| writeln!(out, "    {}", printable(line)))?;
-            }
-        }
-        Ok(())
+/// Exit code 1 means that a node is blocked.
+pub fn print(plan: &Forecast, format: Format, every_pod: bool) -> anyhow::Result<ExitCode> {
+    match format {
+        Format::Json => print_json(plan)?,
+        Format::Text => write_text(plan, every_pod, &mut std::io::BufWriter::new(std::io::stdout().lock()))?,
     }
+    Ok(ExitCode::from(u8::from(plan.blocked)))
+}
+
+/// What a person has to decide comes first.
+pub fn write_text(plan: &Forecast, every_pod: bool, out: &mut impl Write) -> std::io::Result<()> {
+    let pods = || plan.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (node, pod)));
+    let place = |node: &NodeForecast, pod: &PodForecast| format!("{} on {}", pod.pod, node.node);
+    let blocked = pods().filter(|(_, pod)| pod.outcome == Outcome::Blocked);
+    section(out, "Needs a decision", Color::Red, blocked.map(|(node, pod)| (place(node, pod), with_reason(pod))))?;
+
+    for (effect, heading) in [(Effect::Down, "Will be down"), (Effect::Degraded, "Will be degraded")] {
+        let outages = plan.outages.iter().filter(|it| it.outage.effect == effect);
+        let lines = outages.map(|it| (format!("{} on {}", it.outage.workload, it.node), it.outage.message.clone()));
+        section(out, heading, Color::Yellow, lines)?;
+    }
+    let losing = pods().filter(|(_, pod)| pod.outcome != Outcome::Blocked && !pod.local_data.is_empty());
+    let volumes = |pod: &PodForecast| {
+        let each = pod.mount_paths.iter().map(|(name, paths)| format!("{name} at {}", paths.join(" and ")));
+        format!("emptyDir {}", each.collect::<Vec<_>>().join(", "))
+    };
+    section(
+        out,
+        "Local data that would be lost",
+        Color::Yellow,
+        losing.map(|(node, pod)| (place(node, pod), volumes(pod))),
+    )?;
+
+    if let Some(policy) = &plan.suggestion {
+        let heading = format!("This policy would unblock them (`{} plan --suggest` prints it alone)", program());
+        writeln!(out, "{}", style(heading).bold())?;
+        policy.lines().try_for_each(|line| writeln!(out, "  {line}"))?;
+        writeln!(out)?;
+    }
+
+    let mut nodes: Vec<_> = plan.nodes.iter().collect();
+    nodes.sort_by_key(|node| node.round);
+    let in_rounds = nodes.iter().any(|node| node.round > 1);
+    for round in nodes.chunk_by(|a, b| a.round == b.round) {
+        if in_rounds {
+            writeln!(out, "{}", style(format!("Round {}", round[0].round)).dim())?;
+        }
+        round.iter().try_for_each(|node| write_node(node, every_pod || nodes.len() == 1, out))?;
+    }
+    writeln!(out, "\n{}", style("What a plan cannot know:").dim())?;
+    plan.caveats.iter().try_for_each(|caveat| writeln!(out, "  {}", style(caveat).dim()))?;
+    out.flush()
+}
+
+fn section(
+    out: &mut impl Write,
+    heading: &str,
+    color: Color,
+    rows: impl Iterator<Item = (String, String)>,
+) -> std::io::Result<()> {
+    let rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "{} ({})", style(heading).fg(color).bold(), rows.len())?;
+    for (subject, detail) in rows {
+        writeln!(out, "  {}\n    {}", printable(&subject), printable(&detail))?;
+    }
+    writeln!(out)
+}
+
+fn with_reason(pod: &PodForecast) -> String {
+    let reason = pod.blocker.as_ref().map(|blocker| format!("{:?}: ", blocker.reason)).unwrap_or_default();
+    format!("{reason}{}", pod.detail)
+}
+
+fn write_node(node: &NodeForecast, every_pod: bool, out: &mut impl Write) -> std::io::Result<()> {
+    let blocking = node.pods.iter().filter(|pod| pod.outcome == Outcome::Blocked).count();
+    let verdict = match node.verdict {
+        NodeVerdict::Finishes => style("Finishes, nothing blocks".into()).green(),
+        NodeVerdict::Unknown => style("Unknown, nothing blocks yet".into()).yellow(),
+        NodeVerdict::Blocked => style(format!("Blocked, {blocking} in the way")).red(),
+    };
+    writeln!(out, "{} ({}): {verdict}", style(&node.node).bold(), count(node.pods.len(), "pod"))?;
+    // That the nodes take turns is plain from the rounds.
+    let is_turn_taking =
+        |reason| node.round > 1 && matches!(reason, HoldReason::MaxUnavailable | HoldReason::OthersFirst);
+    if let Some(hold) = node.queued.as_ref().filter(|hold| !is_turn_taking(hold.reason)) {
+        writeln!(out, "  {} {}", style("It would be queued first:").yellow(), printable(&in_flags(&hold.message)))?;
+    }
+    for doubt in &node.doubts {
+        writeln!(out, "  It depends on {}.", printable(doubt))?;
+    }
+    let listed: Vec<_> = node.pods.iter().filter(|pod| every_pod && pod.outcome != Outcome::Blocked).collect();
+    let width = listed.iter().map(|pod| pod.pod.len()).max().unwrap_or_default();
+    for group in listed.chunk_by(|a, b| a.outcome == b.outcome) {
+        let (heading, color) = heading(group[0].outcome);
+        writeln!(out, "  {} ({})", style(heading).fg(color).bold(), group.len())?;
+        group.iter().try_for_each(|pod| writeln!(out, "    {:width$}  {}", pod.pod, printable(&with_reason(pod))))?;
+    }
+    Ok(())
 }
 
 fn heading(outcome: Outcome) -> (&'static str, Color) {

@@ -37,7 +37,7 @@ impl PodSelector {
             };
             let match_expressions = vec![Requirement { operator, ..requirement.clone() }];
             let pod_selector = Some(Selector { match_expressions, ..Default::default() });
-            DrainRule { pod_selector, action: RuleAction::Skip, ..Default::default() }
+            DrainRule { pod_selector, action: Some(RuleAction::Skip), ..Default::default() }
         })
     }
 }

@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::timeout};
 
-use super::{Format, confirm::confirm, flags::Consents, nodes::node_name, plan::Report, print_json, screen::Screen};
+use super::{Format, confirm::confirm, flags::Consents, nodes::node_name, plan, print_json, screen::Screen};
 use crate::{
     api::{
         self, BOUND, CONFIRMED_OFF, GoDuration, INSTANCE_OFF, MachineSpec, OnDelete, Redfish,
@@ -24,6 +24,7 @@ use crate::{
         model::{Machine, Node},
         watch::Wire,
     },
+    forecast::Request,
     text::printable,
 };
 
@@ -153,9 +154,8 @@ async fn start(
     let spec = args.spec(existing.as_ref());
     if let Some(node) = node {
         let mut table = Vec::new();
-        Report::make(client, std::slice::from_ref(node), &spec.drain.clone().unwrap_or_default())
-            .await?
-            .write_table(&mut table)?;
+        let request = Request { drain: spec.drain.clone().unwrap_or_default(), retires: true };
+        plan::write_text(&plan::make(client, std::slice::from_ref(node), &request).await?, true, &mut table)?;
         String::from_utf8_lossy(&table).lines().for_each(|line| screen.print(line));
     }
     let bound = existing.as_ref().and_then(|machine| Some(machine.status.instance.as_ref()?.id.as_str()));

@@ -21,7 +21,7 @@ pub enum Lookup {
     Leases,
     AutoscalerEvents(Text),
     DeviceClaims(Text),
-    Quotas(Text),
+    Quotas,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,7 +42,6 @@ impl LookedUp {
     }
 
     pub fn insert(&mut self, lookup: Lookup, answer: Answer) {
-        self.0.retain(|_, known| answer.at.duration_since(known.at) < KEPT);
         self.0.insert(lookup, answer.into());
     }
 
@@ -68,7 +67,7 @@ impl Lookup {
                 answer.events = try_join_all(lists).await?.concat();
             }
             Self::DeviceClaims(namespace) => answer.device_claims = if_served(client, namespace, "").await?,
-            Self::Quotas(namespace) => answer.quotas = if_served(client, namespace, "").await?,
+            Self::Quotas => answer.quotas = if_served(client, "", "").await?,
         }
         Ok(answer)
     }
@@ -90,7 +89,10 @@ impl Cluster {
     /// Reads it into the cache.
     pub async fn look_up(&self, lookup: &Lookup) -> kube::Result<()> {
         let answer = lookup.read(&self.client).await?;
-        self.cache.note(|looked_up| looked_up.insert(lookup.clone(), answer));
+        self.cache.note(|looked_up| {
+            looked_up.0.retain(|_, known| answer.at.duration_since(known.at) < KEPT);
+            looked_up.insert(lookup.clone(), answer);
+        });
         Ok(())
     }
 }

@@ -11,22 +11,30 @@ use kube::{
 
 use super::{Action, Outcome, Refusal};
 use crate::{
-    cluster::{Cluster, error, model::Pod, watch::Wire},
+    cluster::{
+        self, Cluster, error,
+        model::{Deployment, Pod},
+        watch::Wire,
+    },
     metrics::METRICS,
     text::quote,
 };
 
 pub async fn perform(cluster: &Cluster, pod: &Pod, action: &Action) -> Outcome {
     let (meta, began) = (&pod.meta, Instant::now());
-    let removal = |grace: Option<i64>| DeleteParams {
+    let removal = |grace: Option<i64>, only_if_unchanged: bool| DeleteParams {
         // Zero would drop the object at once, while its processes run on.
         grace_period_seconds: grace.map(|seconds| seconds.max(1).try_into().unwrap_or(u32::MAX)),
-        preconditions: Some(Preconditions { uid: Some(meta.uid.to_string()), resource_version: None }),
+        preconditions: Some(Preconditions {
+            uid: Some(meta.uid.to_string()),
+            resource_version: only_if_unchanged.then(|| meta.version.to_string()),
+        }),
         ..Default::default()
     };
     let result = match action {
-        Action::Evict { grace } => {
-            let params = EvictParams { delete_options: Some(removal(*grace)), ..Default::default() };
+        Action::Evict { grace, only_if_unchanged } => {
+            let params =
+                EvictParams { delete_options: Some(removal(*grace, *only_if_unchanged)), ..Default::default() };
             Api::<core::Pod>::namespaced(cluster.client.clone(), &meta.namespace)
                 .evict(&meta.name, &params)
                 .await
@@ -34,9 +42,19 @@ pub async fn perform(cluster: &Cluster, pod: &Pod, action: &Action) -> Outcome {
         }
         Action::Delete { grace } => {
             let api = Api::<Wire<Pod>>::namespaced_with(cluster.client.clone(), &meta.namespace, &());
-            api.delete(&meta.name, &removal(*grace)).await.map(drop)
+            api.delete(&meta.name, &removal(*grace, false)).await.map(drop)
         }
-        Action::Release(patch) | Action::Restore(patch) => cluster.patch::<Pod>(meta, patch.clone()).await.map(drop),
+        // A ReplicaSet that is scaling down must not lose sight of a pod, and the cache may not show that it is.
+        Action::Release { patch, deployment, generation } => {
+            match cluster::get::<Deployment>(&cluster.client, &meta.namespace, deployment).await {
+                Ok(Some(live)) if live.generation == *generation => {
+                    cluster.patch::<Pod>(meta, patch.clone()).await.map(drop)
+                }
+                Ok(_) => return Outcome::Refused(Refusal::Changed),
+                Err(cause) => return Outcome::Refused(Refusal::Failed(error::explain(&cause))),
+            }
+        }
+        Action::Restore(patch) => cluster.patch::<Pod>(meta, patch.clone()).await.map(drop),
     };
     let outcome = result.map_or_else(|cause| classify(&cause), |()| Outcome::Accepted);
     match action {
@@ -44,7 +62,7 @@ pub async fn perform(cluster: &Cluster, pod: &Pod, action: &Action) -> Outcome {
             METRICS.evictions.get(label(&outcome)).inc();
             METRICS.eviction_seconds.observe(began.elapsed().as_secs_f64());
         }
-        Action::Release(_) if outcome == Outcome::Accepted => _ = METRICS.handovers.get("released").inc(),
+        Action::Release { .. } if outcome == Outcome::Accepted => _ = METRICS.handovers.get("released").inc(),
         Action::Restore(_) if outcome == Outcome::Accepted => _ = METRICS.handovers.get("restored").inc(),
         _ => {}
     }

@@ -1,86 +1,82 @@
-//! What a cached PodDisruptionBudget can tell: when to ask again, and what to say meanwhile.
+//! A PodDisruptionBudget, counted by drydock itself: its status lags, and takes a pod for healthy once it is Ready.
 
-use super::workload::Workload;
+use std::rc::Rc;
+
+use super::{pass::Pass, workload::Workload};
 use crate::{
-    api::{Blocker, BlockerReason},
     cluster::model::{Budget, Pod},
-    text::some_of,
+    neighbours::OPENS_ITS_BUDGET,
 };
 
-/// How many disruptions the budget allows when every pod is Ready. Unknown until its controller has counted.
-pub fn spare_at_full_health(budget: &Budget, workload: &Workload) -> Option<isize> {
-    // Replacements that overlap with old pods swell a count of pods for a while.
-    let overlap = if budget.counts_pods { workload.members.len().saturating_sub(workload.replicas) } else { 0 };
-    let full =
-        budget.counts.expected_pods.saturating_sub(overlap).max(workload.replicas.min(budget.counts.expected_pods));
-    (budget.current && budget.counts.expected_pods > 0)
-        .then(|| full.cast_signed() - budget.counts.desired_healthy.cast_signed())
+/// A budget with the pods that it selects.
+pub(super) struct Covered<'a> {
+    pub budget: &'a Budget,
+    pub workloads: Vec<Rc<Workload<'a>>>,
+    /// Ready and not terminating, as the budget's own status has it.
+    pub serving: Vec<&'a Pod>,
+    pub available: Vec<&'a Pod>,
+    /// How many pods it could do without if all were available.
+    pub spare_at_full_health: isize,
 }
 
-/// Whether the API server would let this pod past without spending from the budget.
-pub fn lets_unready_pass(budget: &Budget) -> bool {
-    budget.always_allows_unready
-        || (budget.counts.current_healthy >= budget.counts.desired_healthy && budget.counts.desired_healthy > 0)
+impl<'a> Covered<'a> {
+    /// `pod` is any one that the budget selects.
+    pub fn of(budget: &'a Budget, pod: &'a Pod, pass: &Pass<'a>) -> Self {
+        // Most budgets are for one workload, which spares a search of the namespace.
+        let only_workload = pass.workload(pod).filter(|workload| {
+            let counted = if budget.counts_pods { workload.members.len() } else { workload.replicas };
+            budget.counts.expected_pods <= counted && is_whole_under(budget, workload)
+        });
+        let pods: Vec<&Pod> = match only_workload {
+            Some(workload) => workload.members.clone(),
+            None => {
+                let neighbours = pass.world.pods.in_namespace(&budget.meta.namespace).map(|pod| &**pod);
+                neighbours.filter(|pod| !pod.is_finished() && budget.selects(pod)).collect()
+            }
+        };
+        let mut workloads: Vec<_> = pods.iter().filter_map(|pod| pass.workload(pod)).collect();
+        workloads.sort_by_key(|workload| workload.uid);
+        workloads.dedup_by_key(|workload| workload.uid);
+
+        let bare = || pods.iter().copied().filter(|pod| pod.maker().is_none() && pod.is_active());
+        let at_full_health = |workload: &Rc<Workload>| match is_whole_under(budget, workload) {
+            true => workload.replicas,
+            false => workload.active().filter(|pod| budget.selects(pod)).count(),
+        };
+        let full = workloads.iter().map(at_full_health).sum::<usize>() + bare().count();
+        let managed = workloads.iter().flat_map(|workload| &workload.available).copied();
+        Self {
+            budget,
+            serving: pods.iter().copied().filter(|pod| pod.is_serving()).collect(),
+            available: managed.filter(|pod| budget.selects(pod)).chain(bare().filter(|pod| pod.ready)).collect(),
+            spare_at_full_health: full.cast_signed() - budget.counts.desired_healthy.cast_signed(),
+            workloads,
+        }
+    }
+
+    /// Whether the budget lets `pod` go if that leaves it with this many healthy ones.
+    pub fn lets_go(&self, pod: &Pod, left: usize) -> bool {
+        if pod.ready { left >= self.budget.counts.desired_healthy } else { lets_unready_pass(self.budget, left) }
+    }
+
+    /// Whether a replacement would count for it, and so open it.
+    pub fn opens_with_surge(&self, workload: &Workload) -> bool {
+        self.spare_at_full_health >= 0 && is_whole_under(self.budget, workload)
+    }
+
+    /// Whether it looks closed on purpose, by an operator that will open it: for a database's primary, say.
+    pub fn has_operator(&self, pod: &Pod) -> bool {
+        self.budget.has_owner
+            || self.workloads.iter().any(|workload| !is_whole_under(self.budget, workload))
+            || OPENS_ITS_BUDGET.iter().any(|kind| pod.is_made_by(kind))
+    }
 }
 
-/// `no_handover` is why a surge pod can't open the budget.
-pub fn closed(
-    budget: &Budget,
-    pod: &Pod,
-    workload: Option<&Workload>,
-    no_handover: impl FnOnce() -> Option<String>,
-) -> Blocker {
-    let counts = &budget.counts;
-    let opening = format!(
-        "{} allows no disruption ({} of {} pods Ready, needs {}).",
-        budget.title(),
-        counts.current_healthy,
-        counts.expected_pods,
-        counts.desired_healthy
-    );
-    let spare = match workload {
-        Some(workload) => spare_at_full_health(budget, workload),
-        None => Some(counts.expected_pods.cast_signed() - counts.desired_healthy.cast_signed()),
-    };
-    let (message, needs_action) = if !budget.current {
-        (format!("{} has changed. Waiting for the controller manager to count it.", budget.title()), false)
-    } else if counts.expected_pods == 0 {
-        (
-            format!(
-                "{} allows no disruption, as Kubernetes cannot count its pods. Give it minAvailable or maxUnavailable, or see `kubectl describe pdb`.",
-                budget.title()
-            ),
-            true,
-        )
-    } else if counts.disrupted_pods.contains_key(&*pod.meta.name) {
-        (format!("{opening} An eviction of this pod was cut off. Kubernetes frees the budget within 2 minutes."), false)
-    } else if pod.handover.is_some() && pod.ready && spare >= Some(0) {
-        (format!("{opening} Waiting for it to count the replacement."), false)
-    } else if !pod.ready {
-        let broken = counts.current_healthy == 0;
-        let state =
-            if broken { "The workload is broken: none of its pods is Ready." } else { "This pod is not Ready." };
-        (format!("{opening} {state} Fix it, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget."), broken)
-    } else if spare <= Some(0) {
-        let why = no_handover()
-            .filter(|_| spare == Some(0))
-            .map(|why| format!(" A handover can't open it: {why}."))
-            .unwrap_or_default();
-        (format!("{opening} It allows none even at full health: add a replica or relax the budget.{why}"), true)
-    } else if let Some(shortfall) = workload.map(|workload| workload.shortfall(&opening)) {
-        (shortfall.message, shortfall.needs_action)
-    } else {
-        (format!("{opening} Waiting for its other pods to become Ready."), false)
-    };
-    Blocker::new(BlockerReason::DisruptionBudget, message).object(budget.title()).needs_action(needs_action)
+fn is_whole_under(budget: &Budget, workload: &Workload) -> bool {
+    workload.active().all(|pod| budget.selects(pod))
 }
 
-pub fn overlapping(budgets: &[&Budget]) -> Blocker {
-    let names = some_of(budgets.iter().map(|budget| &budget.meta));
-    let message = format!(
-        "PodDisruptionBudgets {names} all select it, and Kubernetes evicts no pod that has more than one. Remove or narrow all but one."
-    );
-    Blocker::new(BlockerReason::MultipleBudgets, message)
-        .object(format!("PodDisruptionBudget {names}"))
-        .needs_action(true)
+/// The API server's rule for a pod that is not Ready.
+pub(super) fn lets_unready_pass(budget: &Budget, healthy: usize) -> bool {
+    budget.always_allows_unready || healthy >= budget.counts.desired_healthy.max(1)
 }

@@ -4,45 +4,104 @@
 //! and budgets still select it. The Deployment becomes its owner, so that nothing else adopts it and it goes when the
 //! Deployment does.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::{
-    Ledger, fit,
-    workload::{Workload, replica_set},
+    Action, NoHandover,
+    ledger::Verb,
+    places::{Old, Place},
+    rule::Subject,
+    workload::Workload,
 };
 use crate::{
     api::{
-        Blocker, Selector,
+        Selector,
         marks::{HANDOVER, TEMPLATE_HASH},
     },
     cluster::{
         World,
-        model::{Handover, Node, Owner, Pod, ReplicaSet},
+        model::{Deployment, Handover, Owner, Pod},
     },
+    neighbours::PREFER_NO_EVICTION,
 };
 
-/// Why an old and a new pod can't, or may not, run at once.
-pub(super) fn obstacle(pod: &Pod, workload: &Workload, here: &Node, world: &World) -> Option<String> {
-    let Some(deployment) = workload.deployment else { return Some("it does not belong to a Deployment".into()) };
-    if deployment.max_surge == 0 {
-        return Some("its Deployment's strategy allows no extra pod (Recreate, or maxSurge: 0)".into());
+impl Subject<'_, '_> {
+    pub(super) fn no_handover(&self, workload: &Workload) -> Option<NoHandover> {
+        let (pass, pod, world) = (self.pass, self.pod, self.pass.world);
+        let Some(deployment) = workload.deployment.filter(|_| pod.template_labels().get(TEMPLATE_HASH).is_some())
+        else {
+            return Some(NoHandover::NotADeployment);
+        };
+        if deployment.max_surge == 0 {
+            return Some(NoHandover::Strategy);
+        }
+        let is_shared =
+            |name: &&String| world.volume_claims.get(&pod.meta.namespace, name).is_some_and(|claim| claim.shared);
+        let single_node = pod.volumes.claims.iter().find(|name| !is_shared(name));
+        if let Some(volume) = single_node.or(pod.volumes.single_node_disk.as_ref()) {
+            return Some(NoHandover::SingleNodeVolume(volume.clone()));
+        }
+        if let Some(object) = selects_on_hash(pod, world) {
+            return Some(NoHandover::SelectsOnHash(object));
+        }
+        let passing = self.no_handover_now(workload, deployment);
+        // Looking for a place is the dear part, and only for a lone replica does it matter which reason is given.
+        if passing.is_some() && workload.replicas > 1 {
+            return passing;
+        }
+        // A lack of room does not rule it out: the scheduler has the last word, and an autoscaler needs a pending pod.
+        let place = pass.place_for(pod, Old::Stays);
+        match &place {
+            Place::Nowhere(why) if pod.handover.is_some() || !pass.one_more_node_would_do(pod, &place) => {
+                Some(NoHandover::NoPlace(why.clone()))
+            }
+            _ => passing,
+        }
     }
-    if pod.labels.get(TEMPLATE_HASH).is_none() || !is_wanted(pod, world) {
-        return Some("its ReplicaSet would not replace it".into());
+
+    fn no_handover_now(&self, workload: &Workload, deployment: &Deployment) -> Option<NoHandover> {
+        let (pass, pod) = (self.pass, self.pod);
+        if pass.is_released(pod) {
+            return Some(NoHandover::AlreadyReleased);
+        }
+        if self.closed_budget().is_some_and(|budget| !budget.opens_with_surge(workload)) {
+            return Some(NoHandover::WouldNotOpenBudget);
+        }
+        // A pod that is being evicted counts until the eviction is accepted, as one that a rollout deletes would.
+        let released = workload.active().filter(|pod| pass.is_released(pod) && !pass.ledger.is_removed(pod)).count();
+        let in_sets: usize = workload.replica_sets.iter().map(|set| set.replicas.max(pass.pods_in(set))).sum();
+        let has_room = in_sets.max(deployment.replicas) + released < deployment.replicas + deployment.max_surge;
+        // A rollout takes whatever surge comes free, at once.
+        if !has_room || workload.is_rolling_out() || !is_wanted(pod, pass.world) {
+            return Some(NoHandover::SurgeInUse);
+        }
+        let attempt = pass.ledger.attempt(pod, Verb::Release)?;
+        Some(NoHandover::Refused { words: attempt.refusal()?.words()?.into(), for_good: attempt.is_hopeless() })
     }
-    let is_shared =
-        |name: &&String| world.volume_claims.get(&pod.meta.namespace, name).is_some_and(|claim| claim.shared);
-    if let Some(volume) =
-        pod.volumes.claims.iter().find(|name| !is_shared(name)).or(pod.volumes.single_node_disk.as_ref())
-    {
-        return Some(format!("only one node at a time can hold its volume {volume}"));
+
+    /// Whether a released pod should go back to its ReplicaSet although the drain goes on.
+    pub(super) fn is_to_be_given_back(&self) -> bool {
+        let Some(workload) = self.workload.as_ref().filter(|_| self.pod.handover.is_some()) else { return false };
+        // No eviction can follow, as after a scale-down to fewer pods than the budget wants.
+        let is_in_vain = self.budgets.len() > 1 || self.budgets.iter().any(|budget| budget.spare_at_full_health < 0);
+        match is_wanted(self.pod, self.pass.world) {
+            true => is_in_vain || workload.deployment.is_some_and(|it| it.recreates && !it.current),
+            false => !self.serves_for_a_rollout(workload),
+        }
     }
-    if let Some(object) = selects_on_hash(pod, world) {
-        return Some(format!("{object} selects on {TEMPLATE_HASH}"));
+
+    /// A Deployment does not count a released pod, so a rolling update may scale its ReplicaSet to zero while it is all
+    /// that serves. Giving it back would then delete it.
+    pub(super) fn serves_for_a_rollout(&self, workload: &Workload) -> bool {
+        let kept = workload.available.iter().filter(|other| {
+            other.handover.is_none() && !self.pass.may_be_going(other) && is_wanted(other, self.pass.world)
+        });
+        self.pod.is_serving()
+            && !is_wanted(self.pod, self.pass.world)
+            && workload
+                .deployment
+                .is_some_and(|it| it.meta.deleted.is_none() && !it.recreates && kept.count() < it.replicas)
     }
-    shuts_out_replacement(pod, workload, here, world).then(|| "its anti-affinity shuts out its replacement".into())
 }
 
 /// An object that would treat the pod differently without its hash label.
@@ -67,59 +126,40 @@ fn selects_on_hash(pod: &Pod, world: &World) -> Option<String> {
         .or_else(|| policy().map(|policy| format!("NetworkPolicy {}", policy.meta)))
 }
 
-/// Whether every other node that suits the pod is in a domain where the workload already has one.
-fn shuts_out_replacement(pod: &Pod, workload: &Workload, here: &Node, world: &World) -> bool {
-    let terms =
-        pod.placement.anti_affinity.iter().filter(|term| term.label_selector.iter().any(|it| pod.labels.satisfy(it)));
-    let keys: Vec<_> = terms.map(|term| term.topology_key.as_str()).collect();
-    if keys.is_empty() {
-        return false;
-    }
-    let active = workload.members.iter().filter(|member| member.is_active());
-    let occupied: Vec<_> = active.filter_map(|member| world.nodes.named(member.node.as_ref()?)).collect();
-    let together = |a: &Node, b: &Node| {
-        keys.iter().any(|key| a.labels.get(key).is_some_and(|domain| b.labels.get(key) == Some(domain)))
-    };
-    fit::alternatives(pod, here, world).all(|node| occupied.iter().any(|taken| together(node, taken)))
-}
-
 /// Whether the pod's ReplicaSet and Deployment are still there and still want pods.
-pub(super) fn is_wanted(pod: &Pod, world: &World) -> bool {
-    let set = pod.maker().and_then(|maker| replica_set(maker, &pod.meta.namespace, world));
-    set.is_some_and(|set| {
-        let deployment =
-            set.controller.as_ref().and_then(|owner| world.deployments.get(&pod.meta.namespace, &owner.name));
-        set.replicas > 0 && set.meta.deleted.is_none() && deployment.is_some_and(|found| found.meta.deleted.is_none())
-    })
+fn is_wanted(pod: &Pod, world: &World) -> bool {
+    world.replica_set_of(pod).is_some_and(|set| set.replicas > 0 && set.meta.deleted.is_none())
+        && world.deployment_of(pod).is_some_and(|found| found.replicas > 0 && found.meta.deleted.is_none())
 }
 
-/// A Deployment does not count a released pod, so a rollout may scale its ReplicaSet to zero while it is all that
-/// serves. Giving it back would then delete it.
-pub(super) fn still_needed(pod: &Pod, world: &World, ledger: &Ledger) -> Option<Blocker> {
-    let workload = Workload::of(pod, pod.maker().filter(|_| pod.ready && !is_wanted(pod, world))?, world, |_| 0);
-    let deployment = workload.deployment.filter(|deployment| deployment.meta.deleted.is_none())?;
-    let kept = |set: &Arc<ReplicaSet>| {
-        let pods = world.pods.by(&set.meta.uid).iter();
-        pods.filter(|other| other.is_serving() && !ledger.may_be_going(other)).count().min(set.replicas)
-    };
-    (world.replica_sets.by(&deployment.meta.uid).iter().map(kept).sum::<usize>() < deployment.replicas)
-        .then(|| workload.shortfall("it keeps serving until its Deployment's rollout has enough Ready pods."))
+/// What releases a pod from its ReplicaSet.
+pub(super) fn release(pod: &Pod, world: &World) -> Option<Action> {
+    // Blocking the owner's deletion would need a permission on Deployments.
+    let owner = Owner { block_owner_deletion: None, ..world.replica_set_of(pod)?.controller.clone()? };
+    let record = record_of(pod)?;
+    let mut patch = patch(pod, &owner, Value::Null, json!(record).to_string().into());
+    if record.descheduler {
+        patch["metadata"]["annotations"][PREFER_NO_EVICTION] = "true".into();
+    }
+    Some(Action::Release { patch, deployment: owner.name, generation: world.deployment_of(pod)?.generation })
 }
 
-/// The merge patch that releases a pod from its ReplicaSet.
-pub(super) fn release(pod: &Pod, deployment: &Owner) -> Option<Value> {
-    let record = Handover {
+pub(super) fn record_of(pod: &Pod) -> Option<Handover> {
+    Some(Handover {
         pod_template_hash: pod.labels.get(TEMPLATE_HASH)?.into(),
         owner: pod.controller()?.clone(),
-        descheduler: false,
-    };
-    Some(patch(pod, deployment, Value::Null, json!(record).to_string().into()))
+        descheduler: !pod.lifecycle.shuns_descheduler,
+    })
 }
 
 /// The merge patch that gives a released pod back. If its ReplicaSet has gone, the garbage collector takes it.
 pub fn restore(pod: &Pod) -> Option<Value> {
     let record = pod.handover.as_ref()?;
-    Some(patch(pod, &record.owner, record.pod_template_hash.as_str().into(), Value::Null))
+    let mut patch = patch(pod, &record.owner, record.pod_template_hash.as_str().into(), Value::Null);
+    if record.descheduler {
+        patch["metadata"]["annotations"][PREFER_NO_EVICTION] = Value::Null;
+    }
+    Some(patch)
 }
 
 fn patch(pod: &Pod, controller: &Owner, hash: Value, record: Value) -> Value {

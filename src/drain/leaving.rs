@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Decision, Drain, Route, plan::Alarm};
+use super::{Decision, Drain, pass::Pass};
 use crate::{
     api::{Blocker, BlockerReason},
     cluster::model::Pod,
@@ -13,13 +13,19 @@ use crate::{
 
 /// How long past its grace period a pod may take before it is called stuck.
 const TEARDOWN: SignedDuration = SignedDuration::from_secs(10);
+/// Most pods stop sooner than this, and are not worth a line in status.
+const WORTH_NAMING: SignedDuration = SignedDuration::from_secs(3);
 
-impl Drain<'_> {
-    /// The blocker of a pod on the [`Route::Leaving`], if it is not simply using its grace period.
-    pub(super) fn lingering(&self, pod: &Pod, alarm: &mut Alarm) -> Option<Blocker> {
+/// When a terminating pod should be gone at the latest.
+pub(super) fn overdue_at(pod: &Pod) -> Option<Timestamp> {
+    pod.meta.deleted.map(|due| due.checked_add(TEARDOWN).unwrap_or(Timestamp::MAX))
+}
+
+impl Pass<'_> {
+    /// The blocker of a pod that is on its way out.
+    pub(super) fn lingering(&self, pod: &Pod) -> Option<Blocker> {
         let node = &self.node.meta.name;
-        let overdue =
-            pod.meta.deleted.is_some_and(|due| alarm.passed(due.checked_add(TEARDOWN).unwrap_or(Timestamp::MAX)));
+        let overdue = overdue_at(pod).is_some_and(|at| self.clock.passed(at));
         if pod.awaits_kubelet() && !self.node.ready {
             let message = format!(
                 "node {node} is not Ready, so no kubelet confirms that the pod has stopped. Bring the node back, or retire it with a Machine."
@@ -38,21 +44,23 @@ impl Drain<'_> {
                 )
             };
             Some(Blocker::new(BlockerReason::StuckTerminating, message).needs_action(true))
+        } else if self.namespace_is_terminating(pod) {
+            Some(namespace_terminating(pod))
         } else {
-            self.namespace_is_terminating(pod).then(|| namespace_terminating(pod))
+            let due = pod.meta.deleted.filter(|_| pod.grace > 0)?;
+            let since = due - SignedDuration::from_secs(pod.grace.into());
+            let message = || format!("it is stopping. Its grace period ends at {due:.0}.");
+            self.clock.passed(since + WORTH_NAMING).then(|| Blocker::new(BlockerReason::Terminating, message()))
         }
     }
+}
 
+impl Drain<'_> {
     /// A blocker for each volume that is attached to the node and used by no pod that stays.
     pub(super) fn attached_volumes(&self, decisions: &[Decision]) -> Vec<Blocker> {
-        let staying =
-            decisions.iter().filter(|decision| matches!(decision.route, Route::Stay(_)) && !decision.pod.is_finished());
+        let staying = decisions.iter().filter(|decision| !decision.has_to_leave() && !decision.pod.is_finished());
         let staying: Vec<_> = staying.map(|decision| &decision.pod).collect();
-        let claims = staying.iter().flat_map(|pod| {
-            let names = pod.volumes.claims.iter().chain(&pod.volumes.ephemeral_claims);
-            names.filter_map(|name| self.world.volume_claims.get(&pod.meta.namespace, name))
-        });
-        let in_use: HashSet<_> = claims.filter_map(|claim| claim.volume.as_ref()).collect();
+        let in_use: HashSet<_> = staying.iter().flat_map(|pod| self.world.volumes_of(pod)).collect();
         // A disk that is written straight into a pod can't be traced to it.
         let inline_in_use = staying.iter().any(|pod| pod.volumes.single_node_disk.is_some());
         let attachments = self.world.attachments.by(&self.node.meta.name).iter();

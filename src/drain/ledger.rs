@@ -3,114 +3,26 @@
 //! It covers the gap between a request and the cache's seeing its effect, and paces retries. A restart empties it,
 //! and the first list then shows every effect.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
-use super::Decision;
-use crate::cluster::{
-    connection::CALLS_AT_ONCE,
-    model::{Budget, Pod, Text},
-    retry::Schedule,
+pub(super) use super::attempt::{Attempt, Circumstances, Verb};
+use super::{Action, Decision, Outcome, Refusal, clock::Timers};
+use crate::{
+    api::ReplicaCount,
+    cluster::{
+        World,
+        connection::CALLS_AT_ONCE,
+        model::{Budget, Pod, Text},
+    },
 };
 
-const RETRY: Schedule = Schedule { first: Duration::from_millis(500), limit: Duration::from_secs(30) };
-/// For answers that a watch should overturn first: a budget's refusal, and a success that removed nothing.
-const SAFETY_RETRY: SignedDuration = SignedDuration::from_secs(60);
 /// Slow webhooks leave a few calls for status writes, and one namespace leaves a few for the others.
 const AT_ONCE: usize = CALLS_AT_ONCE - 4;
 const AT_ONCE_IN_NAMESPACE: usize = AT_ONCE - 4;
 /// The API server gives up on a request after a minute, so by then the cache shows whatever it did.
 const DOUBT: SignedDuration = SignedDuration::from_secs(70);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    Evict {
-        grace: Option<i64>,
-    },
-    Delete {
-        grace: Option<i64>,
-    },
-    /// The two steps of a handover, each with its patch.
-    Release(Value),
-    Restore(Value),
-}
-
-impl Action {
-    pub fn removes_pod(&self) -> bool {
-        matches!(self, Self::Evict { .. } | Self::Delete { .. })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Accepted,
-    /// The pod had gone, or another had taken its name.
-    Gone,
-    Refused(Refusal),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
-    Budget(String),
-    MultipleBudgets(String),
-    NamespaceTerminating,
-    /// By a webhook or an admission policy.
-    Denied(String),
-    /// The pod changed between the decision and the write.
-    Changed,
-    Failed(String),
-    /// No clear answer: the request may have taken effect.
-    Unanswered(String),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Attempt {
-    node: Option<Text>,
-    kind: std::mem::Discriminant<Action>,
-    removes_pod: bool,
-    pub in_flight: bool,
-    /// The last answer, which stands while a retry is in flight.
-    pub outcome: Option<Outcome>,
-    pub failures: u32,
-    answered: Timestamp,
-    /// The pod's readiness and its budgets' versions when it was sent.
-    pub circumstances: Circumstances,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Circumstances {
-    pub(super) ready: bool,
-    pub(super) budgets: Vec<(Text, u64)>,
-}
-
-impl Circumstances {
-    /// The budget that an eviction spends from.
-    fn lane(&self) -> Option<&(Text, u64)> {
-        self.budgets.first().filter(|_| self.ready && self.budgets.len() == 1)
-    }
-}
-
-impl Attempt {
-    pub fn refusal(&self) -> Option<&Refusal> {
-        match &self.outcome {
-            Some(Outcome::Refused(refusal)) => Some(refusal),
-            _ => None,
-        }
-    }
-
-    /// When to try again if nothing changes.
-    pub fn retry_at(&self) -> Timestamp {
-        match self.refusal() {
-            Some(Refusal::Budget(_) | Refusal::MultipleBudgets(_) | Refusal::NamespaceTerminating) | None => {
-                self.answered + SAFETY_RETRY
-            }
-            Some(Refusal::Changed) => self.answered + RETRY.after(self.failures) / 10,
-            Some(_) => self.answered + RETRY.after(self.failures),
-        }
-    }
-}
 
 /// Evictions under one budget. Sent together, they collide in the API server, which then backs off for 500 ms.
 #[derive(Clone, Debug, Default)]
@@ -129,26 +41,44 @@ pub(super) struct Returns {
     pub last: Timestamp,
 }
 
+/// What is known about a node for as long as it drains.
+#[derive(Clone, Debug, Default)]
+struct Draining {
+    /// The pods that it had at the first request, and later ones that have been counted in `returns`.
+    known_pods: HashSet<Text>,
+    /// By owner.
+    returns: HashMap<Text, Returns>,
+    last_departure: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    attempts: HashMap<Text, Attempt>,
+    /// By pod, the last attempt of each verb.
+    attempts: HashMap<Text, Vec<Attempt>>,
     lanes: HashMap<Text, Lane>,
     /// The namespace of each pod that has a request in flight.
     unanswered: HashMap<Text, Text>,
-    /// Requests without a clear answer, by pod and by whether they remove it: until when they count as done.
-    doubts: HashMap<(Text, bool), Timestamp>,
-    /// By node and then by owner, for as long as the node drains.
-    returns: HashMap<Text, HashMap<Text, Returns>>,
-    peaks: HashMap<Text, HashMap<Text, usize>>,
+    /// Requests without a clear answer: until when they count as done.
+    doubts: HashMap<(Text, Verb), Timestamp>,
+    nodes: HashMap<Text, Draining>,
+    timers: HashMap<Text, Timers>,
+    /// By Job, its failures with every accepted eviction.
+    job_failures: HashMap<Text, usize>,
+    /// Those of claims that have gone, each with until when it is kept for the next.
+    replica_counts: Vec<(ReplicaCount, Timestamp)>,
 }
 
 impl Ledger {
-    pub(super) fn attempt(&self, pod: &Pod, action: &Action) -> Option<&Attempt> {
-        self.attempts.get(&pod.meta.uid).filter(|attempt| attempt.kind == std::mem::discriminant(action))
+    fn attempts_of(&self, pod: &Pod) -> &[Attempt] {
+        self.attempts.get(&pod.meta.uid).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn attempt(&self, pod: &Pod, verb: Verb) -> Option<&Attempt> {
+        self.attempts_of(pod).iter().find(|attempt| attempt.verb == verb)
     }
 
     pub fn in_flight(&self, pod: &Pod) -> bool {
-        self.attempts.get(&pod.meta.uid).is_some_and(|attempt| attempt.in_flight)
+        self.unanswered.contains_key(&pod.meta.uid)
     }
 
     /// A request that has to wait is better planned again than queued, since its claim may be cancelled meanwhile.
@@ -157,16 +87,33 @@ impl Ledger {
         self.unanswered.len() < AT_ONCE && neighbours.count() < AT_ONCE_IN_NAMESPACE
     }
 
-    /// Whether the pod may already be on its way out, whatever the cache shows.
-    pub fn may_be_going(&self, pod: &Pod) -> bool {
-        let sent = self.attempts.get(&pod.meta.uid).filter(|attempt| attempt.in_flight || attempt.refusal().is_none());
-        sent.is_some_and(|attempt| attempt.removes_pod) || self.doubts.contains_key(&(pod.meta.uid.clone(), true))
+    /// Whether the API server has accepted the pod's eviction or deletion, whatever the cache shows.
+    pub fn is_removed(&self, pod: &Pod) -> bool {
+        self.attempts_of(pod).iter().any(|attempt| attempt.verb.removes_pod() && attempt.was_accepted)
     }
 
-    /// Whether a released pod may already be back with its ReplicaSet, whatever the cache shows.
+    /// Whether it has, or is expected to.
+    pub fn is_going(&self, pod: &Pod) -> bool {
+        self.attempts_of(pod).iter().any(|it| it.verb.removes_pod() && (it.was_accepted || it.is_expected_to_pass()))
+    }
+
+    /// Whether it could have.
+    pub fn may_be_going(&self, pod: &Pod) -> bool {
+        self.is_removed(pod) || self.may_have(pod, Verb::Evict) || self.may_have(pod, Verb::Delete)
+    }
+
+    /// A release that was refused before is tried again, but not counted on.
+    pub(super) fn may_be_released(&self, pod: &Pod) -> bool {
+        self.attempt(pod, Verb::Release).is_some_and(Attempt::is_expected_to_pass)
+    }
+
     pub(super) fn may_be_restored(&self, pod: &Pod) -> bool {
-        self.attempt(pod, &Action::Restore(Value::Null)).is_some_and(|attempt| attempt.in_flight)
-            || self.doubts.contains_key(&(pod.meta.uid.clone(), false))
+        self.may_have(pod, Verb::Restore)
+    }
+
+    fn may_have(&self, pod: &Pod, verb: Verb) -> bool {
+        self.attempt(pod, verb).is_some_and(|attempt| attempt.in_flight)
+            || (!self.doubts.is_empty() && self.doubts.contains_key(&(pod.meta.uid.clone(), verb)))
     }
 
     /// Drops the doubts that a fresh cache has settled by now, and returns when the next one ends.
@@ -185,82 +132,120 @@ impl Ledger {
         self.lanes.get(&budget.meta.uid)?.occupied.as_ref().map(|(_, since)| *since)
     }
 
-    pub(super) fn returns(&self, node: &str, owner: &str) -> Option<Returns> {
-        self.returns.get(node)?.get(owner).copied()
+    /// For a pod that has arrived since its node's drain began, the others of its owner's that did.
+    pub(super) fn returns_before(&self, pod: &Pod) -> Option<Returns> {
+        let node = self.nodes.get(pod.node.as_ref()?).filter(|node| !node.known_pods.contains(&pod.meta.uid))?;
+        node.returns.get(&pod.maker()?.uid).copied()
     }
 
-    pub(super) fn peak(&self, owner: &str) -> usize {
-        self.peaks.values().filter_map(|peaks| peaks.get(owner)).copied().max().unwrap_or_default()
+    /// When a pod that was asked to leave the node last did.
+    pub(super) fn last_departure(&self, node: &str) -> Option<Timestamp> {
+        self.nodes.get(node)?.last_departure
+    }
+
+    pub(super) fn job_failures(&self, job: &str) -> usize {
+        self.job_failures.get(job).copied().unwrap_or_default()
+    }
+
+    /// Whether a webhook has refused its eviction, and so may be moving it.
+    pub fn was_denied(&self, pod: &Pod) -> bool {
+        self.attempt(pod, Verb::Evict).is_some_and(|attempt| matches!(attempt.refusal(), Some(Refusal::Denied(_))))
+    }
+
+    pub(super) fn timers(&self, node: &str) -> Option<&Timers> {
+        self.timers.get(node)
+    }
+
+    /// Keeps the timers of a node's latest plans, in place of the earlier ones.
+    pub fn set_timers(&mut self, node: &Text, timers: Timers) {
+        if timers.is_empty() {
+            self.timers.remove(node);
+        } else {
+            self.timers.insert(node.clone(), timers);
+        }
+    }
+
+    pub(super) fn replica_counts(&self, now: Timestamp) -> impl Iterator<Item = &ReplicaCount> {
+        self.replica_counts.iter().filter(move |(_, until)| *until > now).map(|(count, _)| count)
+    }
+
+    /// A script may make its next claim only after its last has gone.
+    pub fn keep_replica_counts(&mut self, counts: &[ReplicaCount], now: Timestamp, until: Timestamp) {
+        self.replica_counts.retain(|(_, until)| *until > now);
+        self.replica_counts.extend(counts.iter().map(|count| (count.clone(), until)));
     }
 
     /// Call this under the same lock as the plan that made the decision, before the request is sent.
-    pub fn begin(&mut self, decision: &Decision, action: &Action, now: Timestamp) {
-        let (pod, circumstances) = (&decision.pod, decision.circumstances.clone());
-        if let (Action::Evict { .. }, Some((budget, version))) = (action, circumstances.lane()) {
+    pub fn begin(&mut self, decision: &Decision, action: &Action, world: &World, now: Timestamp) {
+        let (pod, verb) = (&decision.pod, action.verb());
+        if let (Verb::Evict, Some((budget, version))) = (verb, decision.circumstances.lane()) {
             let lane = self.lanes.entry(budget.clone()).or_default();
             let spent = if lane.version == *version { lane.spent } else { 0 };
             *lane = Lane { version: *version, spent: spent + 1, occupied: Some((pod.meta.uid.clone(), now)) };
         }
-        let peaks = pod.node.as_ref().map(|node| (node, self.peaks.entry(node.clone()).or_default()));
-        if let (Some((node, peaks)), Some(maker)) = (peaks, pod.maker()) {
-            let peak = peaks.entry(maker.uid.clone()).or_default();
-            *peak = decision.replicas.max(*peak);
-            if decision.arrived_late && !self.attempts.contains_key(&pod.meta.uid) {
-                let returns = self.returns.entry(node.clone()).or_default();
-                let count = returns.get(&maker.uid).map_or(0, |returns| returns.count) + 1;
-                returns.insert(maker.uid.clone(), Returns { count, last: now });
+        if let Some(name) = pod.node.as_ref().filter(|_| verb != Verb::Restore) {
+            let present = || world.pods.by(name).iter().map(|pod| pod.meta.uid.clone()).collect();
+            let node = self
+                .nodes
+                .entry(name.clone())
+                .or_insert_with(|| Draining { known_pods: present(), ..Default::default() });
+            if let Some(maker) = pod.maker().filter(|_| node.known_pods.insert(pod.meta.uid.clone())) {
+                let count = node.returns.get(&maker.uid).map_or(0, |returns| returns.count) + 1;
+                node.returns.insert(maker.uid.clone(), Returns { count, last: now });
             }
         }
-        let (outcome, failures) =
-            self.attempt(pod, action).map_or((None, 0), |last| (last.outcome.clone(), last.failures));
-        let attempt = Attempt {
-            node: pod.node.clone(),
-            kind: std::mem::discriminant(action),
-            removes_pod: action.removes_pod(),
-            in_flight: true,
-            outcome,
-            failures,
-            answered: now,
-            circumstances,
-        };
-        self.attempts.insert(pod.meta.uid.clone(), attempt);
+        let attempt = Attempt::begin(decision, verb, self.attempt(pod, verb), now);
+        let attempts = self.attempts.entry(pod.meta.uid.clone()).or_default();
+        // A release and a restore undo each other. Neither undoes an eviction.
+        attempts.retain(|other| other.verb != verb && (other.verb.removes_pod() || verb.removes_pod()));
+        attempts.push(attempt);
         self.unanswered.insert(pod.meta.uid.clone(), pod.meta.namespace.clone());
     }
 
     pub fn finish(&mut self, pod: &Text, outcome: Outcome, now: Timestamp) {
         self.unanswered.remove(pod);
-        let Some(attempt) = self.attempts.get_mut(pod) else { return };
-        if let Some((budget, version)) = attempt.circumstances.lane()
+        let Some(attempt) = self.attempts.get_mut(pod).and_then(|all| all.iter_mut().find(|it| it.in_flight)) else {
+            return;
+        };
+        let is_accepted = outcome == Outcome::Accepted;
+        if let (Verb::Evict, Some((budget, version))) = (attempt.verb, attempt.circumstances.lane())
             && let Some(lane) = self.lanes.get_mut(budget)
         {
-            lane.occupied.take_if(|(occupant, _)| occupant == pod);
-            if outcome != Outcome::Accepted && attempt.removes_pod && lane.version == *version {
+            if lane.occupied.as_ref().is_some_and(|(occupant, _)| occupant == pod) {
+                lane.occupied = None;
+            }
+            if !is_accepted && lane.version == *version {
                 lane.spent = lane.spent.saturating_sub(1);
             }
         }
-        if matches!(outcome, Outcome::Refused(Refusal::Unanswered(_))) {
-            self.doubts.insert((pod.clone(), attempt.removes_pod), now + DOUBT);
+        if let Some((job, failures)) = attempt.job_failures.as_ref().filter(|_| is_accepted) {
+            let known = self.job_failures.entry(job.clone()).or_default();
+            *known = (*known).max(*failures);
         }
-        attempt.failures = match outcome {
-            Outcome::Accepted | Outcome::Gone | Outcome::Refused(Refusal::Budget(_)) => 0,
-            Outcome::Refused(_) => attempt.failures + 1,
-        };
-        (attempt.in_flight, attempt.answered, attempt.outcome) = (false, now, Some(outcome));
+        if matches!(outcome, Outcome::Refused(Refusal::Unanswered(_))) {
+            self.doubts.insert((pod.clone(), attempt.verb), now + DOUBT);
+        }
+        attempt.finish(outcome, now);
     }
 
-    /// A pod or a budget has left the cache.
+    /// A pod, a budget or a Job has left the cache.
     pub fn forget(&mut self, uid: &Text, now: Timestamp) {
         self.finish(uid, Outcome::Accepted, now);
-        self.attempts.remove(uid);
+        let node = self.attempts.remove(uid).and_then(|attempts| attempts.into_iter().find_map(|attempt| attempt.node));
+        if let Some(node) = node.and_then(|name| self.nodes.get_mut(&name)) {
+            node.last_departure = Some(now);
+        }
         self.lanes.remove(uid);
+        self.job_failures.remove(uid);
     }
 
     /// No claim drains the node any more. The next one starts afresh.
     pub fn forget_node(&mut self, node: &Text) {
-        self.returns.remove(node);
-        if self.peaks.remove(node).is_some() {
-            let settled = |attempt: &Attempt| attempt.removes_pod && !attempt.in_flight && attempt.refusal().is_some();
-            self.attempts.retain(|_, attempt| !(attempt.node.as_ref() == Some(node) && settled(attempt)));
+        if self.nodes.remove(node).is_some() {
+            let is_settled = |it: &Attempt| it.verb != Verb::Restore && !it.in_flight && !it.was_accepted;
+            for attempts in self.attempts.values_mut() {
+                attempts.retain(|attempt| !(attempt.node.as_ref() == Some(node) && is_settled(attempt)));
+            }
         }
     }
 }

@@ -1,18 +1,18 @@
 //! The pure plan: a decision for each pod on a node, from a snapshot, the options and the time.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{Action, Ledger, Options, Route, handover, ledger::Circumstances, pacing::paced, workload::Workload};
+use super::{
+    Action, Cost, Ledger, Obstacle, Options, Verdict, Wait, clock::Timers, handover, ledger::Circumstances,
+    order::Rank, pass::Pass, rule::Subject,
+};
 use crate::{
-    api::Blocker,
+    api::{Blocker, Outage, ReplicaCount},
     cluster::{
-        World,
-        model::{Budget, Node, Pod, PodPhase, Text},
+        Lookup, World,
+        model::{Node, OnEviction, Pod, Text},
     },
 };
 
@@ -21,7 +21,7 @@ pub struct Drain<'a> {
     pub node: &'a Node,
     pub options: &'a Options,
     pub ledger: &'a Ledger,
-    /// When the drain was admitted. For a preview, now.
+    /// When the drain was admitted.
     pub started: Timestamp,
     /// The timeout has passed under `onTimeout: Force`.
     pub forced: bool,
@@ -31,30 +31,52 @@ pub struct Drain<'a> {
 #[derive(Clone, Debug)]
 pub struct Decision {
     pub pod: Arc<Pod>,
-    pub route: Route,
-    /// What to send now.
+    /// With its kind, namespace and name.
+    pub workload: Option<String>,
+    pub verdict: Verdict,
+    /// The verdict is carried out now, and not after other pods or a delay.
+    pub has_turn: bool,
+    /// What to send now. It can lag behind the verdict, while the API server catches up.
     pub action: Option<Action>,
     /// What holds the pod. It can stand beside an action that tries again.
     pub blocker: Option<Blocker>,
+    /// What its leaving does to its workload.
+    pub outage: Option<Outage>,
+    pub(super) rank: Rank,
     pub(super) circumstances: Circumstances,
-    pub(super) replicas: usize,
-    pub(super) arrived_late: bool,
+    /// Its Job's UID, and that Job's failures once it is evicted.
+    pub(super) job_failures: Option<(Text, usize)>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
+    /// In order of namespace and name.
     pub decisions: Vec<Decision>,
     /// Filled in once no pod has to leave.
     pub attached_volumes: Vec<Blocker>,
+    /// The sizes that have to be stored before any pod leaves.
+    pub replica_counts: Vec<ReplicaCount>,
     /// Until when pods wait for load balancers to drop the node.
     pub delayed_until: Option<Timestamp>,
     /// When time alone will change a decision.
     pub recheck_at: Option<Timestamp>,
+    /// What to read, or read again, for the next plan.
+    pub lookups: BTreeSet<Lookup>,
+    pub timers: Timers,
 }
 
 impl Decision {
     pub fn has_to_leave(&self) -> bool {
-        !matches!(self.route, Route::Stay(_))
+        !matches!(self.verdict, Verdict::Stay(_))
+    }
+
+    /// Whether pods of any namespace could change the verdict, by taking or freeing room.
+    pub fn waits_for_room(&self) -> bool {
+        matches!(
+            self.verdict,
+            Verdict::Wait(Wait::Room { .. } | Wait::Return { .. } | Wait::Autoscaler { .. } | Wait::Partner { .. })
+                | Verdict::Stuck(Obstacle::Unschedulable { .. })
+        )
     }
 }
 
@@ -67,171 +89,160 @@ impl Plan {
         self.decisions.iter().filter_map(|decision| decision.blocker.as_ref()).chain(&self.attached_volumes)
     }
 
-    /// Gives back each released pod on the node that none of the plans of its drains is going to remove.
-    pub fn undo(node: &str, drains: &[&Plan], world: &World, ledger: &Ledger, now: Timestamp) -> Self {
-        let mut alarm = Alarm { now, next: None };
-        let is_taken = |pod: &Pod| {
-            let mut decisions = drains.iter().flat_map(|plan| &plan.decisions);
-            decisions.any(|decision| decision.pod.meta.uid == pod.meta.uid && removes(pod, &decision.route, world))
-        };
-        let released = world.pods.by(node).iter().filter(|pod| pod.handover.is_some() && pod.is_active());
-        let decisions = released.filter(|pod| !is_taken(pod)).map(|pod| {
-            let (action, blocker) = match handover::still_needed(pod, world, ledger) {
-                Some(blocker) => (None, Some(blocker)),
-                None => paced(pod, handover::restore(pod).map(Action::Restore), ledger, &mut alarm),
-            };
-            decision(pod, Route::Handover, action, blocker)
-        });
-        Self { decisions: decisions.collect(), recheck_at: alarm.next, ..Default::default() }
+    pub fn outages(&self) -> impl Iterator<Item = &Outage> {
+        self.decisions.iter().filter_map(|decision| decision.outage.as_ref())
     }
 }
 
-/// Whether the route ends with drydock's removing the pod. A released pod that its ReplicaSet no longer wants is
-/// given back instead, for the ReplicaSet to remove.
-fn removes(pod: &Pod, route: &Route, world: &World) -> bool {
-    match route {
-        Route::Delete => true,
-        Route::Evict(..) | Route::Handover => pod.handover.is_none() || handover::is_wanted(pod, world),
-        Route::Stay(_) | Route::Leaving | Route::Wait(_) | Route::Refuse(_) => false,
-    }
-}
+impl<'a> Drain<'a> {
+    pub fn plan(&'a self) -> Plan {
+        let mut pass = Pass::new(self);
+        let delayed_until = self.balancer_deadline().filter(|deadline| !pass.clock.passed(*deadline));
+        let mut line: Vec<_> = self.pods().iter().map(|pod| (self.rank(pod), pod)).collect();
+        // Slack goes first to released pods, whose leaving frees the surge, and last to pods that can't start elsewhere.
+        let is_tied = |pod: &Pod| pod.is_active() && !pod.volumes.claims.is_empty() && !self.has_alternative(pod);
+        line.sort_by_cached_key(|(rank, pod)| (*rank, pod.handover.is_none(), is_tied(pod)));
 
-/// Compares deadlines with the time, and remembers the next one.
-pub(super) struct Alarm {
-    now: Timestamp,
-    next: Option<Timestamp>,
-}
-
-impl Alarm {
-    pub fn passed(&mut self, deadline: Timestamp) -> bool {
-        if deadline > self.now {
-            self.next = Some(self.next.map_or(deadline, |next| next.min(deadline)));
-        }
-        deadline <= self.now
-    }
-}
-
-/// What one pass has decided so far.
-pub(super) struct Pass {
-    pub alarm: Alarm,
-    pub taken_pods: HashSet<Text>,
-    pub taken_lanes: HashSet<Text>,
-}
-
-/// What to send, and what holds the pod.
-pub(super) type Step = (Option<Action>, Option<Blocker>);
-
-impl Drain<'_> {
-    pub fn plan(&self) -> Plan {
-        let pods = self.world.pods.by(&self.node.meta.name);
-        let mut workloads = HashMap::new();
-        for pod in pods.iter().filter(|pod| pod.is_active() && !pod.is_made_by("DaemonSet")) {
-            if let Some(maker) = pod.maker() {
-                let find = || Workload::of(pod, maker, self.world, |owner| self.ledger.peak(owner));
-                workloads.entry(&maker.uid).or_insert_with(find);
+        let mut decisions = Vec::new();
+        for equals in line.chunk_by(|(a, _), (b, _)| a == b) {
+            let has_turn = delayed_until.is_none() && self.is_turn_of(equals[0].0, &decisions);
+            for (_, pod) in equals {
+                decisions.push(pass.decide(pod, has_turn, false));
             }
         }
-        let workload_of = |pod: &Pod| pod.maker().and_then(|maker| workloads.get(&maker.uid));
-        let routes: Vec<_> = pods.iter().map(|pod| (pod, self.route(pod, workload_of(pod)))).collect();
-        let leaving = routes.iter().filter(|(_, route)| !matches!(route, Route::Stay(_)));
-        let is_empty = leaving.clone().next().is_none();
-        // No kubelet will confirm these, and whatever comes after them is just as unreachable.
-        let awaited = leaving.filter(|(pod, _)| !(self.node.unreachable && pod.meta.deleted.is_some()));
-        let first_in_line = awaited.map(|(pod, _)| self.place_in_line(pod)).min();
+        let is_due =
+            |decision: &Decision| decision.verdict.is_costly() && self.is_last_thing_left(decision, &decisions);
+        let due: Vec<_> = decisions.iter().map(is_due).collect();
+        for ((decision, (_, pod)), is_due) in decisions.iter_mut().zip(&line).zip(due) {
+            if is_due {
+                *decision = pass.decide(pod, true, true);
+            } else if decision.verdict.is_costly() {
+                decision.has_turn = false;
+            }
+        }
+        decisions
+            .sort_by(|a, b| (&a.pod.meta.namespace, &a.pod.meta.name).cmp(&(&b.pod.meta.namespace, &b.pod.meta.name)));
 
-        let alarm = Alarm { now: self.now, next: None };
-        let mut pass = Pass { alarm, taken_pods: HashSet::new(), taken_lanes: HashSet::new() };
-        let delayed_until = self.balancer_deadline().filter(|deadline| !pass.alarm.passed(*deadline));
-        let decisions: Vec<_> = (routes.into_iter())
-            .map(|(pod, route)| {
-                let its_turn = delayed_until.is_none() && Some(self.place_in_line(pod)) == first_in_line;
-                self.decide(pod, route, workload_of(pod), its_turn, &mut pass)
-            })
-            .collect();
-        let attached_volumes = if is_empty { self.attached_volumes(&decisions) } else { Vec::new() };
-        Plan { decisions, attached_volumes, delayed_until, recheck_at: pass.alarm.next }
+        let is_empty = !decisions.iter().any(Decision::has_to_leave);
+        Plan {
+            attached_volumes: if is_empty { self.attached_volumes(&decisions) } else { Vec::new() },
+            replica_counts: self.pods().iter().filter_map(|pod| pass.replica_count(pod)).collect(),
+            delayed_until,
+            ..pass.into_plan(decisions)
+        }
     }
 
-    /// The operator's own pod last, and before it system-critical pods that no rule has given an order.
-    fn place_in_line(&self, pod: &Pod) -> (bool, bool, i32) {
-        let order = self.options.rule_for(pod).and_then(|rule| rule.order);
-        (self.is_operator(pod), pod.is_critical() && order.is_none(), order.unwrap_or_default())
+    /// Gives back each released pod on the node that none of the plans of its drains is going to remove.
+    pub fn undo(&'a self, drains: &[&Plan]) -> Plan {
+        let pass = Pass::new(self);
+        let is_taken = |pod: &Pod| {
+            let mut decisions = drains.iter().flat_map(|plan| &plan.decisions);
+            decisions.any(|decision| decision.pod.meta.uid == pod.meta.uid && decision.verdict.ends_in_removal())
+        };
+        // That includes one that someone else has deleted. If its ReplicaSet did, just as it was released, the
+        // ReplicaSet does nothing more for five minutes unless it sees the pod go as its own.
+        let released = self.pods().iter().filter(|pod| pod.handover.is_some() && !self.ledger.is_going(pod));
+        let decide = |pod: &'a Arc<Pod>| {
+            let subject = pass.subject(pod);
+            let verdict = subject.without_a_drain();
+            let (action, blocker) = match verdict {
+                Verdict::GiveBack => subject.paced(handover::restore(pod).map(Action::Restore)),
+                _ => (None, subject.explain(&verdict).map(Blocker::without_remedy)),
+            };
+            subject.decision(pod, verdict, action, blocker)
+        };
+        let decisions = released.filter(|pod| !is_taken(pod)).map(decide).collect();
+        pass.into_plan(decisions)
+    }
+
+    fn pods(&self) -> &'a [Arc<Pod>] {
+        self.world.pods.by(&self.node.meta.name)
     }
 
     fn balancer_deadline(&self) -> Option<Timestamp> {
         self.options.load_balancer_delay.map(|delay| delay.after(self.node.excluded_at.unwrap_or(self.started)))
     }
+}
 
-    fn decide(
-        &self,
-        pod: &Arc<Pod>,
-        route: Route,
-        workload: Option<&Workload>,
-        its_turn: bool,
-        pass: &mut Pass,
-    ) -> Decision {
-        // Pending pods pass every budget.
-        let budgets = self.world.budgets_of(pod).filter(|_| pod.phase != PodPhase::Pending);
-        let budgets: Vec<&Budget> =
-            if pod.is_active() { budgets.map(|budget| &**budget).collect() } else { Vec::new() };
-        let versions = budgets.iter().map(|budget| (budget.meta.uid.clone(), budget.meta.version)).collect();
-        let circumstances = Circumstances { ready: pod.ready, budgets: versions };
-        let arrived_late = pod.meta.created.as_second() > self.started.as_second();
-        let subject = Subject { pod, workload, budgets: &budgets, circumstances: &circumstances, arrived_late };
-
-        let (mut action, blocker) = self.step(&subject, &route, pass);
-        action.take_if(|_| !its_turn);
-        if action.as_ref().is_some_and(Action::removes_pod) {
-            pass.taken_pods.insert(pod.meta.uid.clone());
-            pass.taken_lanes.extend(budgets.iter().filter(|_| pod.ready).map(|budget| budget.meta.uid.clone()));
+impl<'a> Pass<'a> {
+    /// Decides about one pod, and lets the pods after it count on that.
+    fn decide(&mut self, pod: &'a Arc<Pod>, has_turn: bool, costs_are_due: bool) -> Decision {
+        let subject = self.subject(pod);
+        let verdict = subject.verdict();
+        let acts = has_turn && (costs_are_due || !verdict.is_costly());
+        let (action, blocker) = subject.request(&verdict);
+        let decision = Decision { has_turn, ..subject.decision(pod, verdict, action.filter(|_| acts), blocker) };
+        let workload = subject.workload.map(|workload| workload.uid.clone());
+        if matches!(decision.action, Some(Action::Evict { .. })) {
+            self.lanes.extend(decision.circumstances.lane().map(|(budget, _)| budget.clone()));
         }
-        let replicas = workload.map_or(0, |workload| workload.replicas);
-        Decision { circumstances, replicas, arrived_late, ..decision(pod, route, action, blocker) }
+        // A pod that was refused before will probably be again, and should not keep the others from being tried.
+        let is_new = acts && !self.ledger.is_going(pod) && (decision.action.is_some() || decision.blocker.is_none());
+        match decision.verdict {
+            Verdict::Evict(_) | Verdict::Delete if is_new => self.taken.insert(pod.meta.uid.clone()),
+            Verdict::HandOver if acts => self.released.insert(pod.meta.uid.clone()),
+            _ => return decision,
+        };
+        // The pods that follow a costly one here will wait for the same node, so there is nothing new to wait for.
+        if !decision.verdict.is_costly() {
+            self.touched.extend(workload);
+        }
+        decision
     }
 
-    fn step(&self, subject: &Subject, route: &Route, pass: &mut Pass) -> Step {
-        let pod = subject.pod;
-        let moves = removes(pod, route, self.world);
-        if let Some(blocker) = self.keeps_returning(subject, &mut pass.alarm).filter(|_| moves) {
-            return (None, Some(blocker));
-        }
-        match (route, subject.workload) {
-            (Route::Stay(_), _) => (None, None),
-            (Route::Leaving, _) => (None, self.lingering(pod, &mut pass.alarm)),
-            (Route::Wait(blocker) | Route::Refuse(blocker), _) => (None, Some(blocker.clone())),
-            _ if !moves => (None, None),
-            (Route::Delete, _) => {
-                let delete = Action::Delete { grace: self.options.grace_period_seconds };
-                paced(pod, Some(delete), self.ledger, &mut pass.alarm)
-            }
-            (Route::Handover, Some(workload)) => self.hand_over(subject, workload, pass),
-            (Route::Evict(guard, _), Some(workload)) => match self.guard_objects(pod, *guard, workload, pass) {
-                Some(blocker) => (None, Some(blocker)),
-                None => self.evict(subject, pass),
-            },
-            (Route::Evict(..) | Route::Handover, None) => self.evict(subject, pass),
+    fn replica_count(&self, pod: &'a Pod) -> Option<ReplicaCount> {
+        let subject = self.subject(pod);
+        let workload = subject.workload.filter(|it| subject.is_preserved && it.is_counted && it.replicas > 1)?;
+        let count = ReplicaCount {
+            uid: workload.uid.to_string(),
+            workload: workload.title.clone(),
+            replicas: workload.replicas,
+        };
+        self.stays(pod).is_none().then_some(count)
+    }
+
+    fn into_plan(self, decisions: Vec<Decision>) -> Plan {
+        let clock = self.clock;
+        Plan {
+            decisions,
+            recheck_at: clock.next.get(),
+            lookups: clock.lookups.into_inner(),
+            timers: clock.running.into_inner(),
+            ..Plan::default()
         }
     }
 }
 
-/// A pod, with what one pass has looked up about it.
-pub(super) struct Subject<'a> {
-    pub pod: &'a Pod,
-    pub workload: Option<&'a Workload<'a>>,
-    pub budgets: &'a [&'a Budget],
-    pub circumstances: &'a Circumstances,
-    pub arrived_late: bool,
-}
+impl Subject<'_, '_> {
+    /// The verdict on a released pod that no drain wants.
+    fn without_a_drain(&self) -> Verdict {
+        let Some(workload) = self.workload.as_ref().filter(|workload| self.serves_for_a_rollout(workload)) else {
+            return Verdict::GiveBack;
+        };
+        let shortfall = self.pass.shortfall(workload);
+        match (&shortfall.wait, self.leader_loss(workload, &shortfall)) {
+            (Some(wait), _) => Verdict::Wait(wait.clone()),
+            (None, Err(wait)) => Verdict::Wait(wait),
+            (None, Ok(Some(Cost::Leader { .. }))) => Verdict::GiveBack,
+            (None, Ok(_)) => shortfall.obstacle().map_or(Verdict::GiveBack, Verdict::Stuck),
+        }
+    }
 
-fn decision(pod: &Arc<Pod>, route: Route, action: Option<Action>, blocker: Option<Blocker>) -> Decision {
-    let blocker = blocker.map(|blocker| Blocker { pod: Some(pod.meta.to_string()), ..blocker });
-    Decision {
-        pod: pod.clone(),
-        route,
-        action,
-        blocker,
-        circumstances: Circumstances::default(),
-        replicas: 0,
-        arrived_late: false,
+    fn decision(&self, pod: &Arc<Pod>, verdict: Verdict, action: Option<Action>, blocker: Option<Blocker>) -> Decision {
+        let pass = self.pass;
+        let is_evicted = matches!(action, Some(Action::Evict { .. }));
+        let job = pass.job_of(pod).filter(|job| is_evicted && job.on_eviction == OnEviction::Count);
+        Decision {
+            pod: pod.clone(),
+            workload: self.workload.as_ref().map(|workload| workload.title.clone()),
+            outage: self.outage(&verdict),
+            circumstances: self.circumstances(&verdict),
+            verdict,
+            has_turn: true,
+            action,
+            blocker: blocker.map(|blocker| Blocker { pod: Some(pod.meta.to_string()), ..blocker }),
+            rank: pass.rank(pod),
+            job_failures: job.map(|job| (job.meta.uid.clone(), pass.failures_beside(job, pod) + 1)),
+        }
     }
 }

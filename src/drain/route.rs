@@ -1,63 +1,67 @@
-//! How a pod should leave, whatever the moment.
+//! Which pods stay, which are left to finish, which need consent, and which the rule decides about.
 
-use super::{Drain, budget, fit, handover, workload::Workload, workload::replica_set};
+use jiff::SignedDuration;
+
+use super::{Drain, Obstacle, Stay, Verdict, rule::Subject};
 use crate::{
-    api::{Availability, Blocker, BlockerReason, Consent, DrainRule, RuleAction, marks},
+    api::{Availability, Consent, DrainRule, RuleAction, marks},
     cluster::model::Pod,
-    text::some_of,
 };
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Route {
-    Stay(Stay),
-    /// Something else is already removing it.
-    Leaving,
-    /// It is left to finish.
-    Wait(Blocker),
-    /// The request does not allow what moving it would cost.
-    Refuse(Blocker),
-    /// Past its budgets.
-    Delete,
-    Evict(Guard, Option<Downtime>),
-    Handover,
-}
+/// One or two late pods can be the scheduler's race with the cordon. More are a pattern.
+const RETURNS_TOLERATED: u32 = 3;
+const RETURNS_PAUSE: SignedDuration = SignedDuration::from_mins(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stay {
-    DaemonSet,
-    Mirror,
-    Finished,
-    Rule,
-    /// The operator's own pod, which no other node fits.
-    Operator,
-}
-
-/// What drydock itself checks before an eviction. A budget, if there is one, still has the last word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Guard {
-    /// Not even whether replacements start.
-    None,
-    /// Only that replacements start.
-    Starts,
-    Half,
-    OnePod,
-    OneNode,
-}
-
-/// Why a pod will be down for a while.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Downtime {
-    NowhereToGo,
-    /// With the reason why there is no handover.
-    OnlyReplica(String),
-}
-
-impl std::fmt::Display for Downtime {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::NowhereToGo => f.write_str("no other node fits it, so it will be down until one does"),
-            Self::OnlyReplica(why) => write!(f, "it is the only replica and will be down while it restarts: {why}"),
+impl Subject<'_, '_> {
+    pub fn verdict(&self) -> Verdict {
+        let (pass, pod) = (self.pass, self.pod);
+        if let Some(why) = pass.stays(pod) {
+            return Verdict::Stay(why);
         }
+        if !pod.is_active() || pass.namespace_is_terminating(pod) {
+            return Verdict::Leaving;
+        }
+        let rule = pass.options.rule_for(pod);
+        let action = rule.map(DrainRule::action);
+        let is_deleted = pass.forced || action == Some(RuleAction::Delete);
+        let removal = if is_deleted { Verdict::Delete } else { Verdict::Evict(None) };
+        if pass.ledger.is_removed(pod) || (pass.ledger.is_going(pod) && !is_deleted) {
+            return removal;
+        }
+        if let Some(verdict) = self.left_to_finish(action).filter(|_| !pass.forced) {
+            return verdict;
+        }
+        if let Some(obstacle) = pass.missing_consent(pod).or_else(|| self.keeps_returning()) {
+            return Verdict::Stuck(obstacle);
+        }
+        match &self.workload {
+            _ if self.is_to_be_given_back() => Verdict::GiveBack,
+            _ if is_deleted => removal,
+            Some(workload) if self.is_preserved => self.keep_up(workload),
+            _ => self.obey_budget(),
+        }
+    }
+
+    fn left_to_finish(&self, action: Option<RuleAction>) -> Option<Verdict> {
+        let (pass, pod) = (self.pass, self.pod);
+        match pass.asked_to_wait(pod, action) {
+            None if pass.is_careful_with(pod) => pass.spare_task(pod, !self.budgets.is_empty()),
+            asked => asked,
+        }
+    }
+
+    /// Evicting such a pod restarts it for nothing, and the node would look empty for a moment.
+    fn keeps_returning(&self) -> Option<Obstacle> {
+        let (pass, pod, world) = (self.pass, self.pod, self.pass.world);
+        let pinned_to = (world.replica_set_of(pod).map(|set| &set.pinned_to))
+            .or_else(|| world.stateful_set_of(pod).map(|set| &set.pinned_to));
+        if pinned_to
+            .is_some_and(|to| *to == pod.node || (pod.placement.tolerates_cordon() && !pass.has_alternative(pod)))
+        {
+            return Some(Obstacle::KeepsReturning { foreseen: true });
+        }
+        let returns = pass.ledger.returns_before(pod).filter(|returns| returns.count >= RETURNS_TOLERATED)?;
+        pass.clock.within(returns.last, RETURNS_PAUSE).map(|_| Obstacle::KeepsReturning { foreseen: false })
     }
 }
 
@@ -68,129 +72,38 @@ impl Drain<'_> {
         let settled = pod.is_finished() && !(pod.awaits_kubelet() && self.node.ready);
         if pod.mirror {
             Some(Stay::Mirror)
-        } else if pod.is_made_by("DaemonSet") {
+        } else if self.world.is_daemon(pod) {
             Some(Stay::DaemonSet)
         } else if settled {
             Some(Stay::Finished)
-        } else if self.options.rule_for(pod).is_some_and(|rule| rule.action == RuleAction::Skip) {
+        } else if self.options.rule_for(pod).is_some_and(|rule| rule.action() == RuleAction::Skip) {
             Some(Stay::Rule)
-        } else if self.is_operator(pod) && pod.is_active() && !fit::has_somewhere_to_go(pod, self.node, self.world) {
+        } else if self.is_operator(pod) && pod.is_active() && !self.has_alternative_in_sight(pod) {
             Some(Stay::Operator)
         } else {
             None
         }
     }
 
-    pub(super) fn route(&self, pod: &Pod, workload: Option<&Workload>) -> Route {
-        if let Some(why) = self.stays(pod) {
-            return Route::Stay(why);
-        }
-        if !pod.is_active() || self.namespace_is_terminating(pod) {
-            return Route::Leaving;
-        }
-        let rule = self.options.rule_for(pod);
-        let unruled = if pod.lifecycle.do_not_disrupt.is_some() { RuleAction::Wait } else { RuleAction::Move };
-        let action = rule.map_or(unruled, |rule| rule.action);
-        if action == RuleAction::Wait && !self.forced {
-            return Route::Wait(waiting(pod, rule));
-        }
-        if let Some(blocker) = self.refusal(pod, rule) {
-            return Route::Refuse(blocker);
-        }
-        if self.forced || action == RuleAction::Delete {
-            return Route::Delete;
-        }
-        let Some(workload) = workload.filter(|_| pod.ready && !pod.is_made_by("Job")) else {
-            return Route::Evict(Guard::None, None);
-        };
-        let preserve = action == RuleAction::Move && self.options.availability == Availability::Preserve;
-        self.route_replica(pod, workload, preserve)
+    /// Whether more than its budgets protects the pod.
+    pub(super) fn is_careful_with(&self, pod: &Pod) -> bool {
+        self.options.availability == Availability::Preserve
+            && self.options.rule_for(pod).is_none_or(|rule| rule.action() == RuleAction::Move)
     }
 
-    /// The availability table, for a Ready pod of a workload.
-    fn route_replica(&self, pod: &Pod, workload: &Workload, preserve: bool) -> Route {
-        let stateful = pod.is_made_by("StatefulSet");
-        let alone = |why: String| (workload.replicas == 1).then_some(Downtime::OnlyReplica(why));
-        if preserve && pod.handover.is_some() {
-            return Route::Handover;
-        }
-        if !fit::has_somewhere_to_go(pod, self.node, self.world) {
-            let guard = if preserve && stateful { Guard::OneNode } else { Guard::None };
-            return Route::Evict(guard, Some(Downtime::NowhereToGo));
-        }
-        if !preserve {
-            return Route::Evict(Guard::None, alone("only its budgets are obeyed".into()));
-        }
-        let budgets: Vec<_> = self.world.budgets_of(pod).collect();
-        let wants_handover = match budgets[..] {
-            [] => workload.replicas == 1,
-            [only] => match budget::spare_at_full_health(only, workload) {
-                Some(..0) => false,
-                spare => workload.replicas == 1 || spare == Some(0),
-            },
-            // No eviction could follow.
-            _ => false,
-        };
-        let mut downtime = None;
-        if wants_handover {
-            let Some(why) = self.handover_obstacle(pod, workload) else { return Route::Handover };
-            downtime = alone(why);
-        }
-        let guard = match (budgets.is_empty() && workload.replicas > 1, stateful) {
-            (false, _) => Guard::Starts,
-            (true, true) => Guard::OnePod,
-            (true, false) => Guard::Half,
-        };
-        Route::Evict(guard, downtime)
-    }
-
-    pub(super) fn handover_obstacle(&self, pod: &Pod, workload: &Workload) -> Option<String> {
-        handover::obstacle(pod, workload, self.node, self.world)
-    }
-
-    fn refusal(&self, pod: &Pod, rule: Option<&DrainRule>) -> Option<Blocker> {
+    fn missing_consent(&self, pod: &Pod) -> Option<Obstacle> {
         // A rule that covers every pod says how pods leave, not that these ones may be lost.
-        let named = rule.is_some_and(|rule| {
-            matches!(rule.action, RuleAction::Evict | RuleAction::Delete)
+        let is_named = self.options.rule_for(pod).is_some_and(|rule| {
+            matches!(rule.action(), RuleAction::Evict | RuleAction::Delete)
                 && (rule.pod_selector.as_ref().is_some_and(|selector| !selector.is_empty())
                     || !rule.namespaces.is_empty())
         });
-        let mut precious = pod.volumes.empty_dirs.iter().filter(|volume| !volume.scratch).peekable();
-        let (reason, message) = if pod.maker().is_none() && self.options.unmanaged_pods == Consent::Block && !named {
-            let message =
-                "no controller would re-create it. Allow that with spec.drain.unmanagedPods: Evict, or delete it.";
-            (BlockerReason::Unmanaged, message.into())
-        } else if precious.peek().is_some() && self.options.empty_dir == Consent::Block {
-            let names = some_of(precious.map(|volume| &volume.name));
-            (
-                BlockerReason::LocalData,
-                format!("its emptyDir data ({names}) would be lost. Allow that with spec.drain.emptyDir: Evict."),
-            )
-        } else if self.would_return(pod) {
-            (
-                BlockerReason::KeepsReturning,
-                format!("its replacement can only run on this node. {KEEPS_RETURNING_REMEDY}"),
-            )
-        } else {
-            return None;
-        };
-        Some(Blocker::new(reason, message).needs_action(true))
-    }
-
-    /// Evicting such a pod restarts it for nothing, and the node would look empty for a moment.
-    fn would_return(&self, pod: &Pod) -> bool {
-        let (world, namespace) = (self.world, &pod.meta.namespace);
-        let pinned_to = pod.maker().and_then(|maker| {
-            let stateful_set =
-                || world.stateful_sets.get(namespace, &maker.name).filter(|set| set.meta.uid == maker.uid);
-            replica_set(maker, namespace, world)
-                .map(|set| &set.pinned_to)
-                .or_else(|| stateful_set().map(|set| &set.pinned_to))
-        });
-        pinned_to.is_some_and(|pinned_to| {
-            pinned_to.as_ref() == Some(&self.node.meta.name)
-                || (pod.placement.tolerates_cordon() && fit::alternatives(pod, self.node, world).next().is_none())
-        })
+        if self.world.is_unmanaged(pod) && self.options.unmanaged_pods == Consent::Block && !is_named {
+            return Some(Obstacle::Unmanaged);
+        }
+        let precious = pod.volumes.empty_dirs.iter().filter(|volume| !self.options.may_discard(pod, volume));
+        let names: Vec<_> = precious.map(|volume| volume.name.clone()).collect();
+        (!names.is_empty()).then_some(Obstacle::LocalData(names))
     }
 
     pub(super) fn namespace_is_terminating(&self, pod: &Pod) -> bool {
@@ -201,21 +114,8 @@ impl Drain<'_> {
         let (key, value) = marks::OPERATOR_LABEL;
         pod.labels.get(key) == Some(value)
     }
-}
 
-pub(super) const KEEPS_RETURNING_REMEDY: &str =
-    "Remove its template's nodeName or its toleration of the cordon, or leave it with a Skip rule.";
-
-fn waiting(pod: &Pod, rule: Option<&DrainRule>) -> Blocker {
-    let asked_by = pod
-        .lifecycle
-        .do_not_disrupt
-        .map(|it| it.annotation)
-        .filter(|_| rule.is_none())
-        .map_or("a Wait rule".into(), |key| format!("its annotation {key}"));
-    let endless = ["ReplicaSet", "StatefulSet"].iter().any(|kind| pod.is_made_by(kind));
-    let outlook = if endless { ", which a service never does" } else { "" };
-    let message =
-        format!("{asked_by} asks to wait until it finishes{outlook}. A Move rule in spec.drain.rules overrides that.");
-    Blocker::new(BlockerReason::WaitingForCompletion, message).needs_action(endless)
+    pub(super) fn retires_node(&self) -> bool {
+        self.world.claims.by(&self.node.meta.name).iter().any(|claim| claim.retires_node())
+    }
 }

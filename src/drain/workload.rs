@@ -1,112 +1,107 @@
-//! A pod's workload: how many replicas it should have, and which pods it has.
+//! A pod's workload: how many replicas it should have, which pods it has, and how few it may be left with.
 
 use std::sync::Arc;
 
-use crate::{
-    api::{Blocker, BlockerReason},
-    cluster::{
-        World,
-        model::{Deployment, Owner, Pod, ReplicaSet, Trouble},
-    },
-};
+use jiff::Timestamp;
 
-pub struct Workload<'a> {
+use super::{Drain, clock::Clock};
+use crate::cluster::model::{Deployment, Owner, Pod, ReplicaSet, StatefulSet, Text, Trouble};
+
+pub(super) struct Workload<'a> {
+    pub uid: &'a Text,
     /// Kind, namespace and name.
     pub title: String,
     pub replicas: usize,
+    /// No object that drydock reads states `replicas`, so it is counted, and has to be remembered.
+    pub is_counted: bool,
     /// Its unfinished pods, released ones included.
     pub members: Vec<&'a Pod>,
-    pub deployment: Option<&'a Deployment>,
-    replica_sets: &'a [Arc<ReplicaSet>],
+    /// Those that have been Ready for minReadySeconds and are not terminating, whoever may have asked them to leave.
+    pub available: Vec<&'a Pod>,
     /// Pods that the start guard stopped.
-    stopped: Vec<&'a Pod>,
+    pub stopped: Vec<&'a Pod>,
+    pub deployment: Option<&'a Deployment>,
+    pub replica_sets: &'a [Arc<ReplicaSet>],
+    pub stateful_set: Option<&'a StatefulSet>,
+    /// Also true of another API group's StatefulSet.
+    is_stateful: bool,
+    min_ready_seconds: u32,
 }
 
 impl<'a> Workload<'a> {
-    /// `peak` gives the most pods seen so far of an owner whose replica count drydock can't read.
-    pub fn of(pod: &'a Pod, maker: &'a Owner, world: &'a World, peak: impl Fn(&str) -> usize) -> Self {
-        let namespace = &pod.meta.namespace;
-        let replica_set = replica_set(maker, namespace, world);
-        // A released pod names its Deployment itself, and may outlive its ReplicaSet.
-        let parent =
-            if pod.handover.is_some() { pod.controller() } else { replica_set.and_then(|set| set.controller.as_ref()) };
-        let parent = parent.filter(|owner| &*owner.kind == "Deployment");
-        let deployment = parent.and_then(|owner| {
-            world.deployments.get(namespace, &owner.name).filter(|found| found.meta.uid == owner.uid)
-        });
-        let (top, replica_sets, pods): (_, _, Vec<&Pod>) = match parent.filter(|_| deployment.is_some()) {
-            Some(owner) => {
-                let sets = world.replica_sets.by(&owner.uid);
-                (owner, sets, sets.iter().flat_map(|set| world.pods.by(&set.meta.uid)).map(|pod| &**pod).collect())
-            }
-            None => {
-                let sets = replica_set.map(std::slice::from_ref).unwrap_or_default();
-                (maker, sets, world.pods.by(&maker.uid).iter().map(|pod| &**pod).collect())
-            }
+    pub fn of(pod: &'a Pod, maker: &'a Owner, drain: &Drain<'a>, clock: &Clock) -> Self {
+        let world = drain.world;
+        let (deployment, replica_set) = (world.deployment_of(pod).map(|found| &**found), world.replica_set_of(pod));
+        let stateful_set = world.stateful_set_of(pod).map(|found| &**found);
+        let replica_sets = match deployment {
+            Some(deployment) => world.replica_sets.by(&deployment.meta.uid),
+            None => replica_set.map(std::slice::from_ref).unwrap_or_default(),
         };
-        let stopped =
-            pods.iter().copied().filter(|pod| matches!(pod.trouble.as_deref(), Some(Trouble::Stopped(_)))).collect();
-        let members: Vec<_> = pods.into_iter().filter(|pod| !pod.is_finished()).collect();
-        let stateful_set = || world.stateful_sets.get(namespace, &maker.name).filter(|set| set.meta.uid == maker.uid);
-        let counted = || {
-            let active = members.iter().filter(|pod| pod.is_active()).count();
-            let ready_or_leaving = members.iter().filter(|pod| pod.ready || !pod.is_active()).count();
-            // Leaving pods count only until a peak is known: later they may overlap with their replacements.
-            Some(peak(&maker.uid)).filter(|peak| *peak > 0).unwrap_or(ready_or_leaving).max(active)
+        let other_sets = replica_sets.iter().map(|set| &set.meta.uid).filter(|uid| **uid != maker.uid);
+        let pods = || other_sets.clone().chain([&maker.uid]).flat_map(|uid| world.pods.by(uid)).map(|pod| &**pod);
+        let members: Vec<_> = pods().filter(|pod| !pod.is_finished()).collect();
+        let stated = (deployment.map(|found| (found.replicas, found.min_ready_seconds)))
+            .or(replica_set.map(|set| (set.replicas, set.min_ready_seconds)))
+            .or(stateful_set.map(|set| (set.replicas, set.min_ready_seconds)));
+        let (replicas, min_ready_seconds) =
+            stated.unwrap_or_else(|| (count(&members, drain.remembered(&maker.uid)), 0));
+        let mut workload = Self {
+            uid: deployment.map_or(&maker.uid, |found| &found.meta.uid),
+            title: match deployment {
+                Some(found) => format!("Deployment {}", found.meta),
+                None => format!("{} {}/{}", maker.kind, pod.meta.namespace, maker.name),
+            },
+            replicas,
+            is_counted: stated.is_none(),
+            members,
+            available: Vec::new(),
+            stopped: pods().filter(|pod| matches!(pod.trouble.as_deref(), Some(Trouble::Stopped(_)))).collect(),
+            deployment,
+            replica_sets,
+            stateful_set,
+            is_stateful: pod.is_made_by("StatefulSet"),
+            min_ready_seconds,
         };
-        let replicas = (deployment.map(|found| found.replicas))
-            .or(replica_set.map(|set| set.replicas))
-            .or_else(|| stateful_set().map(|set| set.replicas))
-            .unwrap_or_else(counted);
-        let title = format!("{} {namespace}/{}", top.kind, top.name);
-        Self { title, replicas, members, deployment: deployment.map(|found| &**found), replica_sets, stopped }
+        let is_available = |pod: &Pod| pod.is_serving() && workload.available_at(pod).is_none_or(|at| clock.passed(at));
+        workload.available = workload.members.iter().copied().filter(|pod| is_available(pod)).collect();
+        workload
     }
 
-    /// Why the workload is short of Ready pods, as a blocker on a pod that waits for it. `need` opens the message.
-    pub fn shortfall(&self, need: &str) -> Blocker {
-        let waiting = || self.members.iter().filter(|pod| pod.is_active() && !pod.ready);
-        let troubled = waiting().find_map(|pod| Some((&pod.meta, pod.trouble.as_deref()?)));
-        let refused = self
-            .replica_sets
-            .iter()
-            .filter(|set| set.replicas > 0)
-            .find_map(|set| Some((&set.meta, set.failure.as_ref()?)));
-        let (reason, detail) = match (troubled, refused) {
-            (Some((pod, Trouble::Unschedulable(why))), _) => (
-                BlockerReason::ReplacementUnschedulable,
-                format!("The scheduler finds no node for {pod}: {why} Add capacity, or give another node back."),
-            ),
-            (Some((pod, Trouble::Waiting(why) | Trouble::Stopped(why))), _) => (
-                BlockerReason::ReplacementFailing,
-                format!("{pod} does not start ({why}). Fix it, or let this pod go with an Evict rule."),
-            ),
-            (None, Some((set, why))) => (
-                BlockerReason::ReplacementFailing,
-                format!("ReplicaSet {set} cannot create a pod: {why}. Lift that limit."),
-            ),
-            (None, None) => {
-                let pod = waiting().next().map_or("a new pod".into(), |pod| pod.meta.to_string());
-                (BlockerReason::WaitingForReplacement, format!("Waiting for {pod} to become Ready."))
-            }
-        };
-        let needs_action = reason != BlockerReason::WaitingForReplacement;
-        Blocker::new(reason, format!("{need} {detail}")).object(&self.title).needs_action(needs_action)
+    /// When a Ready pod's minReadySeconds are over, if it has any. Kubernetes rounds the time of its becoming Ready down.
+    pub fn available_at(&self, pod: &Pod) -> Option<Timestamp> {
+        (self.min_ready_seconds > 0).then(|| pod.changed_plus(self.min_ready_seconds.saturating_add(1)))
     }
 
-    /// Set while the workload is short of a pod because the start guard stopped one that was made since `start`.
-    pub fn failed_replacement(&self, start: jiff::Timestamp) -> Option<Blocker> {
-        let short =
-            self.members.iter().filter(|pod| pod.is_serving() && pod.handover.is_none()).count() < self.replicas;
-        let pod = self.stopped.iter().find(|pod| short && pod.meta.created.as_second() >= start.as_second())?;
-        let Trouble::Stopped(why) = pod.trouble.as_deref()? else { return None };
-        let message = format!(
-            "{} could not start its replacement {} ({why}), so no more of its pods are taken. Fix that, or let them go with an Evict rule.",
-            self.title, pod.meta
-        );
-        Some(Blocker::new(BlockerReason::ReplacementFailing, message).object(&self.title).needs_action(true))
+    pub fn active(&self) -> impl Iterator<Item = &'a Pod> + Clone {
+        self.members.iter().copied().filter(|pod| pod.is_active())
+    }
+
+    /// The fewest available pods that an eviction may leave. A PodDisruptionBudget has a floor of its own beside this.
+    pub fn floor(&self, has_budget: bool) -> usize {
+        let floor = match (has_budget, self.is_stateful) {
+            (true, _) => 1,
+            (false, true) => self.replicas.saturating_sub(1).max(1),
+            (false, false) => self.replicas.div_ceil(2),
+        };
+        floor.min(self.replicas)
+    }
+
+    /// The fewest when the rest have nowhere to run until this node is back.
+    pub fn last_floor(&self, has_budget: bool) -> usize {
+        let majority = self.replicas / 2 + 1;
+        if self.is_stateful { majority.min(self.floor(has_budget)) } else { self.floor(has_budget).min(1) }
+    }
+
+    /// Whether a rollout has pods of more than one revision in hand.
+    pub fn is_rolling_out(&self) -> bool {
+        self.deployment.is_some_and(|deployment| !deployment.paused)
+            && self.replica_sets.iter().filter(|set| set.replicas > 0).count() > 1
     }
 }
 
-pub fn replica_set<'a>(owner: &Owner, namespace: &str, world: &'a World) -> Option<&'a Arc<ReplicaSet>> {
-    world.replica_sets.get(namespace, &owner.name).filter(|set| set.meta.uid == owner.uid)
+fn count(members: &[&Pod], remembered: Option<usize>) -> usize {
+    let active = members.iter().filter(|pod| pod.is_active()).count();
+    // Leaving pods count only until the size is known: later they may overlap with their replacements.
+    let ready_or_leaving = members.iter().filter(|pod| pod.ready || !pod.is_active()).count();
+    remembered.unwrap_or(ready_or_leaving).max(active)
 }

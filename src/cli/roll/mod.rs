@@ -150,6 +150,7 @@ impl Roll<'_> {
             pending = self.resume(nodes) => pending?,
             () = interrupts.next() => bail!("interrupted"),
         };
+        self.args.flags.check_consent(&session.client, &pending).await?;
         let spec = self.args.flags.claim_spec(flags::requestor("roll"));
         let mut claimed = session.take(&pending, OWNER, &spec, &mut taken).await;
         if claimed.is_ok() {

@@ -80,6 +80,16 @@ impl Claim {
         self.grant().filter(|grant| grant.stage == Stage::Drain)
     }
 
+    /// It is admitted to move pods, and is not done with that.
+    pub fn is_draining(&self) -> bool {
+        self.drain_grant().is_some() && self.meta.deleted.is_none() && !self.is(condition::DRAINED)
+    }
+
+    /// The nodes whose return its drain says that it waits for.
+    pub fn awaited_nodes(&self) -> impl Iterator<Item = &str> {
+        self.status.blockers.iter().filter(|_| self.is_draining()).filter_map(|it| it.waits_for_node.as_deref())
+    }
+
     /// Whether a condition is true of the present spec.
     pub fn is(&self, kind: &str) -> bool {
         condition::is_true_for(&self.status.conditions, kind, self.generation)

@@ -2,11 +2,13 @@
 
 use crate::{
     api::{
-        BlockerReason, NodeMaintenanceStatus as Status, Phase,
+        BlockerReason, Effect, NodeMaintenanceStatus as Status, Outage, Phase,
         condition::{self, ADMITTED, CORDONED, READY, STALLED},
     },
     cluster::Event,
 };
+
+const OUTAGES_PER_EVENT: usize = 4;
 
 /// `is_news` is true the first time that it is asked about a reason.
 pub fn between(old: &Status, new: &Status, mut is_news: impl FnMut(BlockerReason) -> bool) -> Vec<Event> {
@@ -30,7 +32,21 @@ pub fn between(old: &Status, new: &Status, mut is_news: impl FnMut(BlockerReason
         });
     }
     if new.phase == Some(Phase::Draining) {
-        let notable = new.blockers.iter().filter(|blocker| blocker.reason != BlockerReason::WaitingForReplacement);
+        for (effect, reason) in [(Effect::Down, "WorkloadDown"), (Effect::Degraded, "WorkloadDegraded")] {
+            let is_new =
+                |outage: &&Outage| outage.effect == effect && !old.outages.iter().any(|known| known.is_like(outage));
+            let each = new
+                .outages
+                .iter()
+                .filter(is_new)
+                .map(|it| format!("Evicting {} leaves {} {}", it.pod, it.workload, it.message));
+            // An Event holds 1 kB, and one for each workload would slow the drain of a full node.
+            events.extend(
+                each.collect::<Vec<_>>().chunks(OUTAGES_PER_EVENT).map(|lines| Event::warning(reason, lines.join(" "))),
+            );
+        }
+        let routine = [BlockerReason::WaitingForReplacement, BlockerReason::Terminating];
+        let notable = new.blockers.iter().filter(|blocker| !routine.contains(&blocker.reason));
         events.extend(notable.filter(|blocker| is_news(blocker.reason)).map(|blocker| Event {
             warning: blocker.needs_action,
             reason: format!("{:?}", blocker.reason),

@@ -34,7 +34,9 @@ impl Controller {
         for claim in world.claims.iter() {
             match (last.verdicts.get(&claim.meta.uid), admission.verdicts.get(&claim.meta.uid)) {
                 (before, now) if now.is_none() || before == now => {}
-                (Some(Verdict::Held(before)), Some(Verdict::Held(now))) if before.reason == now.reason => {
+                (Some(Verdict::Held(before)), Some(Verdict::Held(now)))
+                    if (before.reason, before.is_upcoming) == (now.reason, now.is_upcoming) =>
+                {
                     self.nodes.wake_in(claim.node.clone(), idle_pace(&world));
                 }
                 _ => self.nodes.wake(claim.node.clone()),

@@ -33,9 +33,9 @@ use crate::{
     admission::Verdicts,
     api::{BlockerReason, MaintenancePolicyStatus},
     cluster::{
-        Cluster, error,
+        Cluster, Lookup, error,
         model::{Claim, Pod, Text},
-        queue::{Queue, queue},
+        queue::{Queue, Reconciled, queue},
     },
     drain::{Action, Ledger, Outcome, act},
 };
@@ -47,6 +47,7 @@ struct Controller {
     fleet: Queue<fleet::Task>,
     /// The per-pod channel: each request reports its own outcome here.
     outcomes: mpsc::UnboundedSender<(Arc<Pod>, Outcome)>,
+    lookups: Queue<(Lookup, Text)>,
     admission: Mutex<Admitted>,
     ledger: Mutex<Ledger>,
     notes: Mutex<HashMap<Text, Notes>>,
@@ -69,7 +70,8 @@ struct Notes {
     /// When this process cordoned it, and the resourceVersion of that write.
     cordoned: Option<(Timestamp, u64)>,
     announced_blockers: HashSet<(Text, BlockerReason)>,
-    announced_pods: HashSet<Text>,
+    /// The claims whose requested evictions have been listed.
+    announced_requests: HashSet<Text>,
 }
 
 pub async fn run(cluster: &Cluster) {
@@ -79,13 +81,14 @@ pub async fn run(cluster: &Cluster) {
         tracing::warn!("cannot list claims: {}", error::explain_collection(&cause));
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    let ((nodes, node_worker), (fleet, fleet_worker)) = (queue(), queue());
+    let ((nodes, node_worker), (fleet, fleet_worker), (lookups, lookup_worker)) = (queue(), queue(), queue());
     let (outcomes, pending_outcomes) = mpsc::unbounded();
     let controller = Arc::new(Controller {
         cluster: cluster.clone(),
         nodes,
         fleet,
         outcomes,
+        lookups,
         admission: Mutex::default(),
         ledger: Mutex::default(),
         notes: Mutex::default(),
@@ -101,6 +104,7 @@ pub async fn run(cluster: &Cluster) {
     tokio::join!(
         fleet_worker.run(&cluster.cache, |task| controller.tend_fleet(task)),
         node_worker.run(&cluster.cache, |node| controller.reconcile(node)),
+        lookup_worker.run(&cluster.cache, |(lookup, node)| controller.look_up(lookup, node)),
         folding,
     );
 }
@@ -112,6 +116,13 @@ impl Controller {
             let outcome = act::perform(&cluster, &pod, &action).await;
             _ = outcomes.unbounded_send((pod, outcome));
         });
+    }
+
+    /// Reads what a node's plan asked for, and has that made again.
+    async fn look_up(&self, lookup: Lookup, node: Text) -> Reconciled {
+        self.cluster.look_up(&lookup).await?;
+        self.nodes.wake(node);
+        Ok(None)
     }
 
     /// Takes one pod's outcome into the ledger, from which the next plan reports it.

@@ -1,6 +1,6 @@
 //! One look at a node: plan for each of its claims, and send what the plans call for.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,12 +10,16 @@ use super::{
     status::Facts,
 };
 use crate::{
-    api::{OnTimeout, Stage},
+    api::{BlockerReason, OnTimeout, Stage},
     cluster::{
         Event, World,
-        model::{Node, Pod, Text, UNSCHEDULED},
+        model::{Meta, Node, Pod, Text, UNSCHEDULED},
     },
-    drain::{Drain, Ledger, Plan, Route, preview},
+    drain::{
+        Decision, Drain, Ledger, Options, Plan,
+        rehearsal::{Packing, Rehearsal},
+        replica_counts,
+    },
     text::some_of,
 };
 
@@ -24,6 +28,7 @@ const SOON: SignedDuration = SignedDuration::from_millis(20);
 const LATE_BINDING: SignedDuration = SignedDuration::from_secs(1);
 /// For changes to nodes, volumes and other claims, which are many and seldom matter.
 const FLEET_DELAY: Duration = Duration::from_millis(250);
+const ROOM_RECHECK: Duration = Duration::from_secs(2);
 
 pub struct View {
     pub node: Option<Arc<Node>>,
@@ -68,8 +73,7 @@ impl Controller {
             if let Some(plan) = &facts.plan {
                 self.follow(name, plan, active, &world, &ledger);
                 if active {
-                    self.announce_downtime(&facts.standing, plan);
-                    rechecks.push(self.dispatch(plan, &mut ledger, now));
+                    rechecks.push(self.dispatch(name, plan, |it| facts.has_stored(it), &world, &mut ledger, now));
                 }
             }
             claims.push(facts);
@@ -77,12 +81,14 @@ impl Controller {
 
         let draining = claims.iter().filter(|facts| facts.standing.draining_since().is_some());
         let drains: Vec<_> = draining.filter_map(|facts| facts.plan.as_ref()).collect();
-        let undo = Plan::undo(name, &drains, &world, &ledger, now);
+        let undo = plan_undo(name, &claims, &drains, &world, &ledger, now);
         if !undo.decisions.is_empty() {
             self.follow(name, &undo, true, &world, &ledger);
-            rechecks.push(self.dispatch(&undo, &mut ledger, now));
+            rechecks.push(self.dispatch(name, &undo, |_| true, &world, &mut ledger, now));
         }
+        ledger.set_timers(name, drains.iter().chain([&&undo]).flat_map(|plan| plan.timers.clone()).collect());
         if drains.is_empty() {
+            claims.iter().for_each(|facts| self.announce_requested_evictions(&facts.standing, &world, &ledger));
             ledger.forget_node(name);
         }
         let unsettled = !undo.decisions.is_empty() || world.pods.by(name).iter().any(|pod| ledger.in_flight(pod));
@@ -98,19 +104,28 @@ impl Controller {
         }
     }
 
-    /// Returns when to look again.
-    fn dispatch(&self, plan: &Plan, ledger: &mut Ledger, now: Timestamp) -> Option<Timestamp> {
+    /// Sends the actions of the decisions that are `cleared`. Returns when to look again.
+    fn dispatch(
+        &self,
+        name: &Text,
+        plan: &Plan,
+        cleared: impl Fn(&Decision) -> bool,
+        world: &World,
+        ledger: &mut Ledger,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
         let mut recheck_at = plan.recheck_at;
-        for decision in &plan.decisions {
+        for decision in plan.decisions.iter().filter(|decision| cleared(decision)) {
             match &decision.action {
                 Some(action) if ledger.has_room_for(&decision.pod) => {
-                    ledger.begin(decision, action, now);
+                    ledger.begin(decision, action, world, now);
                     self.send(decision.pod.clone(), action.clone());
                 }
                 Some(_) => recheck_at = Some(now + SOON),
                 None => {}
             }
         }
+        plan.lookups.iter().for_each(|lookup| self.lookups.wake((lookup.clone(), name.clone())));
         recheck_at
     }
 
@@ -121,6 +136,10 @@ impl Controller {
         let held =
             plan.decisions.iter().filter(|decision| decision.has_to_leave() && !ledger.may_be_going(&decision.pod));
         held.for_each(|decision| self.take_interest(name, &decision.pod.meta.namespace, delay));
+        // Any pod anywhere may be what frees the room.
+        if plan.decisions.iter().any(Decision::waits_for_room) {
+            self.nodes.wake_in(name.clone(), ROOM_RECHECK.max(delay));
+        }
     }
 
     /// Whether a pod that was waiting for the scheduler at the moment of the cordon is waiting still.
@@ -133,47 +152,64 @@ impl Controller {
         })
     }
 
-    fn announce_downtime(&self, standing: &Standing, plan: &Plan) {
-        let mut notes = self.notes.lock();
-        let announced = &mut notes.entry(standing.claim.node.clone()).or_default().announced_pods;
-        let mut pods_by_cause = BTreeMap::<_, Vec<_>>::new();
-        for decision in plan.decisions.iter().filter(|decision| decision.action.is_some() && decision.blocker.is_none())
-        {
-            if let Route::Evict(_, Some(downtime)) = &decision.route
-                && announced.insert(decision.pod.meta.uid.clone())
-            {
-                pods_by_cause.entry(downtime.to_string()).or_default().push(&decision.pod.meta);
-            }
+    /// A webhook that refused an eviction may have begun to move the pod, and nothing calls that back.
+    fn announce_requested_evictions(&self, standing: &Standing, world: &World, ledger: &Ledger) {
+        let claim = &standing.claim;
+        let was_asked = |pod: &&Arc<Pod>| {
+            let mut denials = claim.status.blockers.iter().filter(|it| it.reason == BlockerReason::EvictionDenied);
+            ledger.was_denied(pod) || denials.any(|blocker| blocker.subject() == pod.meta.to_string())
+        };
+        let asked = some_of(world.pods.by(&claim.node).iter().filter(was_asked).map(|pod| &pod.meta));
+        if claim.drain_grant().is_none() || asked.is_empty() {
+            return;
         }
-        for (cause, pods) in pods_by_cause {
-            self.announce(
-                &standing.claim,
-                Event::warning("WorkloadDown", format!("Evicting {}: {cause}.", some_of(pods))),
-            );
+        if self.notes.lock().entry(claim.node.clone()).or_default().announced_requests.insert(claim.meta.uid.clone()) {
+            let message = format!("These pods were asked to leave, and a webhook may still be moving them: {asked}.");
+            self.announce(claim, Event::warning("EvictionsRequested", message));
         }
     }
 }
 
 pub fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option<&LiveRead>, now: Timestamp) -> Facts {
-    let (options, since) = (&standing.options, standing.draining_since());
-    let planned =
-        standing.node.as_deref().filter(|_| matches!(standing.state, State::Planned | State::Admitted(_))).map(
-            |node| {
-                let forced = options.on_timeout == OnTimeout::Force && standing.timed_out(now);
-                let drain = Drain { world, node, options, ledger, started: since.unwrap_or(now), forced, now };
-                let proven = live.is_some_and(|live| {
-                    let cordoned =
-                        live.node.as_ref().is_some_and(|live| live.meta.uid == node.meta.uid && live.unschedulable);
-                    cordoned && live.pods.iter().all(|pod| drain.stays(pod).is_some())
-                });
-                let plan = if standing.claim.spec.stage == Stage::Drain {
-                    drain.plan()
-                } else {
-                    preview::plan(node, options, world, now)
-                };
-                (plan, proven)
-            },
-        );
-    let (plan, proven) = planned.unzip();
-    Facts { plan, proven: proven.unwrap_or_default(), ..Facts::new(standing) }
+    let mut facts = Facts::new(standing);
+    let Standing { claim, node, options, state } = &facts.standing;
+    let since = facts.standing.draining_since();
+    if let (Some(node), State::Planned | State::Admitted(_)) = (node, state) {
+        let forced = options.on_timeout == OnTimeout::Force && facts.standing.timed_out(now);
+        let drain = Drain { world, node, options, ledger, started: since.unwrap_or(now), forced, now };
+        facts.proven = live.is_some_and(|live| {
+            let cordoned = live.node.as_ref().is_some_and(|live| live.meta.uid == node.meta.uid && live.unschedulable);
+            cordoned && live.pods.iter().all(|pod| drain.stays(pod).is_some())
+        });
+        facts.plan = Some(match claim.spec.stage {
+            Stage::Planned => {
+                let mut rehearsal = Rehearsal::new(world, options.patience.0, Packing::Usual, now);
+                rehearsal.drain(&node.meta.name, options).into_preview()
+            }
+            Stage::Cordon | Stage::Drain => drain.plan(),
+        });
+    }
+    let drain = facts.plan.as_ref().filter(|_| claim.spec.stage == Stage::Drain);
+    facts.replica_counts = replica_counts::to_store(claim, drain, world, ledger, now);
+    facts.departed = (claim.status.outages.iter())
+        .filter(|outage| {
+            let is_there =
+                |pod: &Arc<Pod>| pod.is_active() && !ledger.is_going(pod) && pod.meta.to_string() == outage.pod;
+            claim.drain_grant().is_some() && !world.pods.by(&claim.node).iter().any(is_there)
+        })
+        .cloned()
+        .collect();
+    facts
+}
+
+/// Released pods are given back even if their claim, or their Node, has gone.
+fn plan_undo(name: &Text, claims: &[Facts], drains: &[&Plan], world: &World, ledger: &Ledger, now: Timestamp) -> Plan {
+    if world.pods.by(name).iter().all(|pod| pod.handover.is_none()) {
+        return Plan::default();
+    }
+    let absent = Node { meta: Meta { name: name.clone(), ..Meta::default() }, ..Node::default() };
+    let node = world.nodes.named(name).map_or(&absent, |node| node);
+    let options =
+        &Options::resolve(claims.first().and_then(|facts| facts.standing.claim.spec.drain.as_ref()), node, world);
+    Drain { world, node, options, ledger, started: now, forced: false, now }.undo(drains)
 }

@@ -160,6 +160,8 @@ impl Controller {
         let done =
             view.claims.iter().map(|facts| &facts.standing).filter(|standing| standing.state == State::Returning(None));
         let writes = done.map(|done| {
+            let (counts, until) = (&done.claim.status.replica_counts, done.options.patience.after(view.now));
+            self.ledger.lock().keep_replica_counts(counts, view.now, until);
             self.cluster.set_finalizer::<Claim>(&done.claim.meta, &done.claim.finalizers, CLAIM_FINALIZER, false)
         });
         any_written(join_all(writes).await).map(drop)

@@ -82,6 +82,7 @@ impl Standing {
         }
         match (claim.grant().filter(|grant| grant.stage >= claim.spec.stage), verdict) {
             _ if claim.spec.stage == Stage::Planned => State::Planned,
+            (_, Some(Verdict::Held(hold))) if !hold.yielded_to.is_empty() => State::Queued(hold.clone()),
             (Some(grant), _) | (None, Some(Verdict::Admitted(grant))) => State::Admitted(grant.clone()),
             (None, Some(Verdict::Held(hold))) => State::Queued(hold.clone()),
             (None, None) => State::Undecided,
@@ -109,6 +110,14 @@ impl Standing {
             && !matches!(self.state, State::Released | State::Returning(None))
     }
 
+    fn is_upcoming(&self) -> bool {
+        match &self.state {
+            State::Planned => true,
+            State::Queued(hold) => hold.is_upcoming,
+            _ => false,
+        }
+    }
+
     /// When its drain began, while it wants pods moved.
     pub fn draining_since(&self) -> Option<Timestamp> {
         self.claim.drain_grant().filter(|_| matches!(self.state, State::Admitted(_))).map(|grant| grant.at.0)
@@ -120,8 +129,7 @@ pub fn wanted_marks<'a>(standings: impl Iterator<Item = &'a Standing> + Clone) -
     let cordoned = holders.clone().next().is_some();
     Marks {
         cordoned,
-        upcoming: !cordoned && { standings }
-            .any(|standing| matches!(standing.state, State::Planned | State::Queued(_))),
+        upcoming: !cordoned && { standings }.any(Standing::is_upcoming),
         out_of_balancers: holders
             .any(|held| held.claim.drain_grant().is_some() && held.options.load_balancer_delay.is_some()),
     }

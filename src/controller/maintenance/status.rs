@@ -6,14 +6,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use super::standing::{Standing, State};
 use crate::{
     api::{
-        Blocker, NodeMaintenanceStatus as Status, OnTimeout, Phase, PodCounts, Stage,
+        Blocker, Effect, NodeMaintenanceStatus as Status, OnTimeout, Outage, Phase, PodCounts, ReplicaCount, Stage,
         condition::{self, ADMITTED, CORDONED, DRAINED, Finding, READY, STALLED},
     },
-    drain::{Plan, node_marks::Progress},
+    drain::{Decision, Plan, node_marks::Progress},
     text::{count, quote, some_of},
 };
 
 const BLOCKERS_LISTED: usize = 20;
+const OUTAGES_LISTED: usize = 128;
 pub const TIMED_OUT: &str = "TimedOut";
 
 pub struct Facts {
@@ -25,6 +26,9 @@ pub struct Facts {
     pub binding_late: bool,
     /// Released pods that can't be given back yet.
     pub undo_blockers: Vec<Blocker>,
+    pub replica_counts: Vec<ReplicaCount>,
+    /// The stored outages whose pods have left, and that no plan shows any more.
+    pub departed: Vec<Outage>,
     /// Why the node could not be written or read.
     pub failure: Option<String>,
 }
@@ -41,7 +45,28 @@ pub enum Urgency {
 
 impl Facts {
     pub fn new(standing: Standing) -> Self {
-        Self { standing, plan: None, proven: false, binding_late: false, undo_blockers: Vec::new(), failure: None }
+        Self {
+            standing,
+            plan: None,
+            proven: false,
+            binding_late: false,
+            undo_blockers: Vec::new(),
+            replica_counts: Vec::new(),
+            departed: Vec::new(),
+            failure: None,
+        }
+    }
+
+    /// Whether the stored status holds all that it must before this decision is carried out.
+    pub fn has_stored(&self, decision: &Decision) -> bool {
+        let status = &self.standing.claim.status;
+        let is_listed = |outage: &Outage| status.outages.iter().any(|listed| listed.is_like(outage));
+        let needed = self.plan.iter().flat_map(|plan| &plan.replica_counts);
+        let mut own_counts = needed.filter(|count| decision.workload.as_ref() == Some(&count.workload));
+        (decision.outage.as_ref().is_none_or(is_listed) || status.outages.len() >= OUTAGES_LISTED)
+            && own_counts.all(|count| {
+                status.replica_counts.iter().any(|it| it.uid == count.uid && it.replicas >= count.replicas)
+            })
     }
 
     /// The status to write, if it differs from the stored one.
@@ -57,7 +82,10 @@ impl Facts {
         };
         let urgency = if old.admission != new.admission || [CORDONED, DRAINED, READY].into_iter().any(retracts) {
             Urgency::BeforeNodeChanges
-        } else if old.phase != new.phase || outline(old) != outline(&new) {
+        } else if old.phase != new.phase
+            || outline(old) != outline(&new)
+            || (&old.outages, &old.replica_counts) != (&new.outages, &new.replica_counts)
+        {
             Urgency::Now
         } else {
             Urgency::Paced
@@ -115,6 +143,7 @@ impl Facts {
         let admission = match state {
             State::Admitted(grant) => Some(grant.clone()),
             State::Released => None,
+            State::Queued(hold) if !hold.yielded_to.is_empty() => None,
             _ => old.admission.clone().filter(|_| node.is_some()),
         };
         let mut blockers = self.blockers(now);
@@ -141,6 +170,9 @@ impl Facts {
             blockers,
             blocker_count,
             first_blocker,
+            outages: self.outages(),
+            yielded_to: if let State::Queued(hold) = state { hold.yielded_to.clone() } else { Vec::new() },
+            replica_counts: self.replica_counts.clone(),
             conditions: findings
                 .map(|(kind, finding)| finding.into_condition(kind, &old.conditions, claim.generation, now))
                 .into(),
@@ -164,6 +196,18 @@ impl Facts {
         PodCounts { total: earlier.total.max(remaining), remaining, skipped: present - remaining }
     }
 
+    /// One for each workload and effect. One that is stored keeps its words.
+    fn outages(&self) -> Vec<Outage> {
+        let claim = &self.standing.claim;
+        let planned = self.plan.iter().filter(|_| claim.spec.stage != Stage::Cordon).flat_map(Plan::outages);
+        let as_stored = |outage| claim.status.outages.iter().find(|stored| stored.is_like(outage)).unwrap_or(outage);
+        let mut outages: Vec<_> = self.departed.iter().chain(planned.map(as_stored)).cloned().collect();
+        outages.sort_by(|a, b| (a.effect, &a.workload).cmp(&(b.effect, &b.workload)));
+        outages.dedup_by(|a, b| a.is_like(b));
+        outages.truncate(OUTAGES_LISTED);
+        outages
+    }
+
     fn blockers(&self, now: Timestamp) -> Vec<Blocker> {
         let claim = &self.standing.claim;
         let planned = self.plan.iter().filter(|_| claim.spec.stage != Stage::Cordon).flat_map(Plan::blockers);
@@ -173,8 +217,9 @@ impl Facts {
             let known = listed.find(|known| known.reason == blocker.reason && known.subject() == blocker.subject());
             blocker.since = known.and_then(|known| known.since.clone()).or(Some(Time(now)));
         }
-        blockers
-            .sort_by(|a, b| (!a.needs_action, a.reason, a.subject()).cmp(&(!b.needs_action, b.reason, b.subject())));
+        // Admission finds deadlocks among the blockers that are listed.
+        let rank = |blocker: &Blocker| (!blocker.needs_action, blocker.waits_for_node.is_none(), blocker.reason);
+        blockers.sort_by(|a, b| (rank(a), a.subject()).cmp(&(rank(b), b.subject())));
         blockers
     }
 
@@ -248,7 +293,14 @@ impl Facts {
         } else if !plan.attached_volumes.is_empty() {
             Finding::no("VolumeAttached", format!("{} still attached.", count(plan.attached_volumes.len(), "volume")))
         } else if self.looks_ready() && (self.proven || claim.is(READY)) {
-            Finding::yes("Ready", "The node may be rebooted. Delete the NodeMaintenance to give it back.")
+            let degraded =
+                some_of(self.departed.iter().filter(|it| it.effect == Effect::Degraded).map(|it| &it.workload));
+            let cost =
+                if degraded.is_empty() { degraded } else { format!(" Until then, {degraded} will be degraded.") };
+            Finding::yes(
+                "Ready",
+                format!("The node may be rebooted. Delete the NodeMaintenance to give it back.{cost}"),
+            )
         } else {
             Finding::no("Verifying", "Checking with the API server that the node is empty.")
         }

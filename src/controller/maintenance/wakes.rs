@@ -24,7 +24,7 @@ impl Subscriber for Controller {
             // Admission looks at the whole fleet, so it gets at most a fifth of the time.
             self.fleet.wake_in(Task::Admit, self.admission.lock().took * 4);
         }
-        if change.removed && matches!(change.kind, Kind::Pod | Kind::Budget) {
+        if change.removed && matches!(change.kind, Kind::Pod | Kind::Budget | Kind::Job) {
             self.ledger.lock().forget(&meta.uid, Timestamp::now());
         }
         let left_over = match change.kind {
@@ -37,6 +37,16 @@ impl Subscriber for Controller {
             let others_are_leaving = || world.pods.by(node).iter().any(|pod| pod.meta.deleted.is_some());
             let can_wait = change.kind == Kind::Pod && meta.deleted.is_some() && others_are_leaving();
             self.nodes.wake_in(node.clone(), if can_wait { BATCH } else { Duration::ZERO });
+        }
+        if change.kind == Kind::Claim {
+            self.wake_heirs(&meta.name, world);
+        }
+        // A pod can reach the cache before its DaemonSet does, and a DaemonSet can go before its pods.
+        if change.kind == Kind::DaemonSet {
+            let nodes = world.pods.by(&meta.uid).iter().filter_map(|pod| pod.node.as_ref());
+            nodes
+                .filter(|node| !world.claims.by(node).is_empty())
+                .for_each(|node| self.nodes.wake_in(node.clone(), BATCH));
         }
         self.wake_interested(if change.kind == Kind::Namespace { &meta.name } else { &meta.namespace });
     }
@@ -52,6 +62,18 @@ impl Controller {
         let nodes: BTreeSet<_> = claimed.chain(marked).chain(released).collect();
         nodes.into_iter().for_each(|node| self.nodes.wake(node.clone()));
         self.fleet.wake(Task::Admit);
+    }
+
+    /// The claimed nodes that will need the replica counts of a claim that is draining.
+    fn wake_heirs(&self, claim: &str, world: &World) {
+        let counts = world
+            .claims
+            .named(claim)
+            .filter(|it| it.is_draining())
+            .into_iter()
+            .flat_map(|it| &it.status.replica_counts);
+        let nodes = counts.flat_map(|count| world.pods.by(&count.uid)).filter_map(|pod| pod.node.as_ref());
+        nodes.filter(|node| !world.claims.by(node).is_empty()).for_each(|node| self.nodes.wake_in(node.clone(), BATCH));
     }
 
     /// Holds for one change. Call it with the world locked, so that none slips past.

@@ -1,0 +1,105 @@
+//! What would come of letting one more node drain, beside those that already are.
+
+use jiff::Timestamp;
+
+use super::{Hold, HoldReason};
+use crate::{
+    cluster::{
+        World,
+        model::{Claim, Node, Text},
+    },
+    drain::{
+        Options,
+        rehearsal::{Packing, Played, Rehearsal},
+    },
+    placement,
+};
+
+/// In one pass, this many claims may be rehearsed without being admitted. The rest wait for a later pass.
+const TRIES: usize = 64;
+
+/// The remedy for a conflict, as a field of the claim.
+pub const BUDGETS_ONLY: &str = "spec.drain.availability: BudgetsOnly";
+
+pub(super) enum Prospect {
+    Finishes,
+    /// It needs a person, or waits for a task to end.
+    Lags,
+    Conflict(Hold),
+}
+
+pub(super) struct Lookahead<'a> {
+    world: &'a World,
+    now: Timestamp,
+    /// The claims that are admitted to drain, oldest first.
+    drains: Vec<(&'a Claim, &'a Node)>,
+    /// Made when it is first needed, since most passes have no slot to give.
+    rehearsal: Option<Rehearsal>,
+    /// The owners whose replacements those drains wait for.
+    awaited_owners: Vec<Text>,
+    misses: usize,
+}
+
+impl<'a> Lookahead<'a> {
+    pub fn new(world: &'a World, drains: Vec<(&'a Claim, &'a Node)>, now: Timestamp) -> Self {
+        Self { world, now, drains, rehearsal: None, awaited_owners: Vec::new(), misses: 0 }
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.misses >= TRIES
+    }
+
+    /// Unless it is a conflict, or lags and `may_lag` is false, later calls take the node to be out.
+    pub fn try_drain(&mut self, claim: &'a Claim, node: &'a Node, may_lag: bool) -> Prospect {
+        let options = Options::resolve(claim.spec.drain.as_ref(), node, self.world);
+        let mut rehearsal = self.rehearsal.take().unwrap_or_else(|| self.play_drains_in_progress(&options));
+        let before = rehearsal.checkpoint();
+        let played = rehearsal.drain(&node.meta.name, &options);
+        let prospect = match self.conflict(&played, &rehearsal) {
+            Some(hold) => Prospect::Conflict(hold),
+            None if !may_lag && (played.awaits_completion || played.held().next().is_some()) => Prospect::Lags,
+            None => Prospect::Finishes,
+        };
+        if let Prospect::Finishes = prospect {
+            self.drains.push((claim, node));
+            self.awaited_owners.extend(played.awaited_owners);
+        } else {
+            rehearsal.go_back(before);
+            self.misses += 1;
+        }
+        self.rehearsal = Some(rehearsal);
+        prospect
+    }
+
+    fn play_drains_in_progress(&mut self, options: &Options) -> Rehearsal {
+        let mut rehearsal = Rehearsal::new(self.world, options.patience.0, Packing::Usual, self.now);
+        for (_, node) in &self.drains {
+            rehearsal.cordon(&node.meta.name);
+        }
+        for (claim, node) in self.drains.iter().filter(|(claim, _)| claim.is_draining() || claim.grant().is_none()) {
+            let options = Options::resolve(claim.spec.drain.as_ref(), node, self.world);
+            self.awaited_owners.extend(rehearsal.drain(&node.meta.name, &options).awaited_owners);
+        }
+        rehearsal
+    }
+
+    fn conflict(&self, played: &Played, rehearsal: &Rehearsal) -> Option<Hold> {
+        let own_wait = played.awaited_node().map(|(decision, node)| (decision, &**node));
+        // The node is the last place for a pod that another drain has moved, or is about to.
+        let stranded = || {
+            played.fates.values().find_map(|fate| {
+                let pod = &fate.decision.pod;
+                let matters = fate.was_preserved || pod.maker().is_some_and(|it| self.awaited_owners.contains(&it.uid));
+                rehearsal.stranded_replacement(pod).filter(|_| matters && rehearsal.is_newcomer(pod))?;
+                let (_, node) = self.drains.iter().find(|(_, node)| placement::suits(pod, node, self.world))?;
+                Some((&fate.decision, &*node.meta.name))
+            })
+        };
+        let (decision, node) = own_wait.or_else(stranded)?;
+        let workload = decision.workload.clone().unwrap_or_else(|| format!("Pod {}", decision.pod.meta));
+        let message = format!(
+            "{workload} needs this node while node {node} is out, so it waits until {node} is back. With {BUDGETS_ONLY} it would wait only for PodDisruptionBudgets."
+        );
+        Some(Hold::new(HoldReason::WorkloadConflict, message))
+    }
+}
