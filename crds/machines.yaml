@@ -63,8 +63,8 @@ spec:
                     type: string
                   emptyDir:
                     description: |-
-                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Memory-backed volumes and
-                      pods annotated safe-to-evict never block.
+                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Scratch volumes, such as one
+                      mounted at /tmp, never block.
                     enum:
                     - Block
                     - Evict
@@ -101,6 +101,16 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  patience:
+                    description: |-
+                      How long to wait for something whose end cannot be seen, such as a pod that does not become Ready, a task, or
+                      a PodDisruptionBudget that its operator may open. Default: 2m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches('^(0|([0-9]{1,9}([.][0-9]{1,9})?(ns|us|µs|ms|s|m|h))+)$')
                   rules:
                     description: >-
                       Exceptions for some pods. The first match wins; a claim's rules come before its
@@ -108,7 +118,6 @@ spec:
                     items:
                       properties:
                         action:
-                          default: Move
                           description: |-
                             Move (the default) follows availability. Evict obeys PodDisruptionBudgets alone. Delete goes past them. Wait
                             lets the pod run to completion. Skip leaves it on the node. Evict and Delete also let unmanaged pods go, if the
@@ -119,6 +128,18 @@ spec:
                           - Evict
                           - Skip
                           - Delete
+                          - null
+                          nullable: true
+                          type: string
+                        emptyDir:
+                          description: |-
+                            Whether these pods' emptyDir data may be lost: Evict or Block. A rule with this and neither action nor order
+                            changes nothing else about them.
+                          enum:
+                          - Block
+                          - Evict
+                          - null
+                          nullable: true
                           type: string
                         namespaces:
                           description: "The namespaces that the rule covers. Left out: all."
@@ -174,7 +195,18 @@ spec:
                               description: Labels that must all be present, with these values.
                               type: object
                           type: object
+                        volumes:
+                          description: "The names of the volumes that emptyDir is about. Left out: all."
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .volumes
+                        message: volumes narrows emptyDir, so set that too
+                        rule: "!has(self.volumes) || has(self.emptyDir)"
                     maxItems: 256
                     type: array
                   timeout:

@@ -67,8 +67,8 @@ spec:
                     type: string
                   emptyDir:
                     description: |-
-                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Memory-backed volumes and
-                      pods annotated safe-to-evict never block.
+                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Scratch volumes, such as one
+                      mounted at /tmp, never block.
                     enum:
                     - Block
                     - Evict
@@ -105,6 +105,16 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  patience:
+                    description: |-
+                      How long to wait for something whose end cannot be seen, such as a pod that does not become Ready, a task, or
+                      a PodDisruptionBudget that its operator may open. Default: 2m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches('^(0|([0-9]{1,9}([.][0-9]{1,9})?(ns|us|µs|ms|s|m|h))+)$')
                   rules:
                     description: >-
                       Exceptions for some pods. The first match wins; a claim's rules come before its
@@ -112,7 +122,6 @@ spec:
                     items:
                       properties:
                         action:
-                          default: Move
                           description: |-
                             Move (the default) follows availability. Evict obeys PodDisruptionBudgets alone. Delete goes past them. Wait
                             lets the pod run to completion. Skip leaves it on the node. Evict and Delete also let unmanaged pods go, if the
@@ -123,6 +132,18 @@ spec:
                           - Evict
                           - Skip
                           - Delete
+                          - null
+                          nullable: true
+                          type: string
+                        emptyDir:
+                          description: |-
+                            Whether these pods' emptyDir data may be lost: Evict or Block. A rule with this and neither action nor order
+                            changes nothing else about them.
+                          enum:
+                          - Block
+                          - Evict
+                          - null
+                          nullable: true
                           type: string
                         namespaces:
                           description: "The namespaces that the rule covers. Left out: all."
@@ -178,7 +199,18 @@ spec:
                               description: Labels that must all be present, with these values.
                               type: object
                           type: object
+                        volumes:
+                          description: "The names of the volumes that emptyDir is about. Left out: all."
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .volumes
+                        message: volumes narrows emptyDir, so set that too
+                        rule: "!has(self.volumes) || has(self.emptyDir)"
                     maxItems: 256
                     type: array
                   timeout:
@@ -327,13 +359,33 @@ spec:
                       - KeepsReturning
                       - ReplacementUnschedulable
                       - ReplacementFailing
+                      - HandoverRefused
                       - WaitingForCompletion
                       - WaitingForReplacement
+                      - Terminating
                       - VolumeAttached
+                      type: string
+                    remedy:
+                      description: >-
+                        The smallest change to spec.drain that lets the pod go, if there is one. The
+                        message ends with the same in words.
+                      enum:
+                      - EvictUnmanaged
+                      - DiscardEmptyDir
+                      - MoveRule
+                      - EvictRule
+                      - SkipRule
+                      - DeleteRule
+                      - null
+                      nullable: true
                       type: string
                     since:
                       description: When it was first reported.
                       format: date-time
+                      nullable: true
+                      type: string
+                    waitsForNode:
+                      description: The node whose return from maintenance it waits for.
                       nullable: true
                       type: string
                   required:
@@ -418,6 +470,34 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outages:
+                description: >-
+                  The workloads that the drain takes below their floors. Each is listed before
+                  that happens.
+                items:
+                  properties:
+                    effect:
+                      description: "Down: no pod is available. Degraded: fewer are than its floor."
+                      enum:
+                      - Down
+                      - Degraded
+                      type: string
+                    message:
+                      description: What happens, and why.
+                      type: string
+                    pod:
+                      description: The first of its pods whose leaving has this effect, as namespace/name.
+                      type: string
+                    workload:
+                      description: Its kind, namespace and name.
+                      type: string
+                  required:
+                  - effect
+                  - message
+                  - pod
+                  - workload
+                  type: object
+                type: array
               phase:
                 description: A summary for people. Scripts wait on conditions.
                 enum:
@@ -460,6 +540,36 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              replicaCounts:
+                description: >-
+                  The sizes of workloads whose owners state none, for as long as the claim needs
+                  them.
+                items:
+                  properties:
+                    replicas:
+                      description: How many pods it had.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    uid:
+                      description: The UID of the pods' owner.
+                      type: string
+                    workload:
+                      description: Its kind, namespace and name.
+                      type: string
+                  required:
+                  - replicas
+                  - uid
+                  - workload
+                  type: object
+                type: array
+              yieldedTo:
+                description: >-
+                  The UIDs of the claims for whose sake it gave its node back. It stays queued
+                  until they have ended.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::{
-    api::marks::CLAIM_FINALIZER,
+    api::marks::{CLAIM_FINALIZER, CORDONED},
     cluster::{Stored, World, model::*},
 };
 
@@ -51,6 +51,50 @@ pub fn cordoned() -> Value {
     json!({"spec": {"unschedulable": true}})
 }
 
+/// Cordoned for a claim.
+pub fn taken_out() -> Value {
+    merged(cordoned(), &annotated(CORDONED, "true"))
+}
+
+pub fn spec(fields: Value) -> Value {
+    json!({"spec": fields})
+}
+
+/// A pod that needs this many of a node's four CPUs.
+pub fn needing(cpus: u32) -> Value {
+    spec(json!({"containers": [{"resources": {"requests": {"cpu": cpus.to_string()}}}]}))
+}
+
+pub fn only_on(node: &str) -> Value {
+    spec(json!({"nodeSelector": {"host": node}}))
+}
+
+/// Anti-affinity that allows one pod of `app` per value of a node label.
+pub fn one_per(key: &str, app: &str) -> Value {
+    let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}});
+    spec(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))
+}
+
+/// An emptyDir that a person would miss.
+pub fn with_data() -> Value {
+    let container = json!({"volumeMounts": [{"name": "data", "mountPath": "/var/lib/app"}]});
+    spec(json!({"containers": [container], "volumes": [{"name": "data", "emptyDir": {}}]}))
+}
+
+pub fn crashing() -> Value {
+    let container = json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+    merged(ready(false), &json!({"status": {"containerStatuses": [container]}}))
+}
+
+pub fn unschedulable() -> Value {
+    let verdict = json!({"type": "PodScheduled", "status": "False", "message": "Insufficient cpu."});
+    json!({"status": {"phase": "Pending", "conditions": [verdict]}})
+}
+
+pub fn task_of(kind: &str, name: &str) -> Value {
+    merged(owned_by(kind, name), &spec(json!({"restartPolicy": "Never"})))
+}
+
 pub fn labelled(labels: Value) -> Value {
     json!({"metadata": {"labels": labels}})
 }
@@ -77,7 +121,8 @@ impl World {
     }
 
     pub fn node(&mut self, name: &str, extra: Value) -> &mut Self {
-        self.put::<Node>("", name, &[ready(true), labelled(json!({"host": name})), extra])
+        let room = json!({"status": {"allocatable": {"cpu": "4", "pods": "1000"}}});
+        self.put::<Node>("", name, &[ready(true), labelled(json!({"host": name})), room, extra])
     }
 
     pub fn claim(&mut self, name: &str, node: &str, extra: Value) -> &mut Self {
@@ -104,6 +149,22 @@ impl World {
         for (index, node) in nodes.iter().enumerate() {
             self.pod(&format!("{name}-{index}"), node, &[replica_of(name), pod.clone()]);
         }
+        self
+    }
+
+    pub fn strategy(&mut self, deployment: &str, strategy: Value) -> &mut Self {
+        let replicas = self.deployments.get(NAMESPACE, deployment).unwrap().replicas;
+        self.put::<Deployment>(NAMESPACE, deployment, &[spec(json!({"replicas": replicas, "strategy": strategy}))])
+    }
+
+    /// A DaemonSet's pod, and the DaemonSet.
+    pub fn daemon(&mut self, name: &str, node: &str, extra: Value) -> &mut Self {
+        self.put::<DaemonSet>(NAMESPACE, name, &[]).pod(name, node, &[owned_by("DaemonSet", name), extra])
+    }
+
+    /// Takes a pod out of the cache.
+    pub fn without(&mut self, pod: &str) -> &mut Self {
+        self.pods.remove(&NAMESPACE.into(), &pod.into()).unwrap();
         self
     }
 

@@ -160,3 +160,67 @@ fn no_order_of_events_takes_more_nodes_out_than_every_policy_allows() {
         }
     }
 }
+
+fn pool_of(nodes: &[&str], limit: usize, build: impl FnOnce(&mut World) -> &mut World) -> World {
+    let mut world = World::with_nodes(nodes);
+    build(world.policy("pool", json!({"maxUnavailable": limit})));
+    world
+}
+
+#[test]
+fn a_node_waits_while_it_would_stop_a_drain_or_strand_its_pod() {
+    let in_zone = || labelled(json!({"zone": "x"}));
+    let zonal = || spec(json!({"nodeSelector": {"zone": "x"}}));
+    let cluster = |build: &dyn Fn(&mut World) -> &mut World| {
+        verdicts(&claim_all(pool_of(&["c", "d"], 2, |w| build(w.node("a", in_zone()).node("b", in_zone())))))
+    };
+    assert_eq!(cluster(&|w| w.deployment("web", &["a", "b"], up())), "go go MaxUnavailable MaxUnavailable");
+    assert_eq!(cluster(&|w| w.deployment("web", &["a", "b"], zonal())), "go WorkloadConflict go MaxUnavailable");
+    assert_eq!(cluster(&|w| w.stateful_set("db", &["a"], zonal())), "go WorkloadConflict go MaxUnavailable");
+    assert_eq!(cluster(&|w| w.stateful_set("db", &["b"], zonal())), "go WorkloadConflict go MaxUnavailable");
+}
+
+#[test]
+fn a_claim_that_can_finish_goes_before_an_older_one_that_cannot() {
+    let queued_at = |second| json!({"status": {"queuedSince": at(second)}});
+    let mut world = pool_of(&["a", "b"], 1, |w| w.pod("bare", "a", &[]).claim("a", "a", queued_at(-1)));
+    assert_eq!(verdicts(&world), "OthersFirst");
+    assert_eq!(verdicts(world.clone().claim("a", "a", queued_at(-2))), "go");
+    assert_eq!(verdicts(world.claim("b", "b", up())), "MaxUnavailable go");
+}
+
+#[test]
+fn of_drains_that_wait_for_each_other_the_youngest_that_was_never_ready_gives_way() {
+    let waiting = |node: &str, second| {
+        let blocker =
+            json!({"reason": "WaitingForReplacement", "message": "", "needsAction": false, "waitsForNode": node});
+        merged(admitted("Drain", second), &json!({"status": {"blockers": [blocker]}}))
+    };
+    let mut world =
+        pool_of(&["a", "b", "c"], 3, |w| w.claim("a", "a", waiting("b", 0)).claim("c", "c", waiting("a", 2)));
+    assert_eq!(verdicts(world.claim("b", "b", admitted("Drain", 1))), "- - -");
+    assert_eq!(verdicts(world.claim("b", "b", waiting("a", 1))), "- WorkloadConflict -");
+    let once_ready = merged(waiting("a", 1), &json!({"status": {"firstReadyAt": at(1)}}));
+    assert_eq!(verdicts(world.claim("b", "b", once_ready)), "WorkloadConflict - -");
+
+    assert_eq!(verdicts(world.claim("b", "b", json!({"status": {"yieldedTo": ["a"]}}))), "- WorkloadConflict -");
+    world.claims.remove(&"".into(), &"a".into());
+    assert_eq!(verdicts(&world), "go -");
+}
+
+#[test]
+fn queued_nodes_are_tainted_only_while_pods_move_and_have_enough_other_nodes() {
+    let tainted = |on_a: &[&str]| {
+        let world = pool_of(&["a", "b", "c", "spare"], 1, |w| {
+            w.deployment("web", on_a, up()).claim("a", "a", admitted("Drain", 0)).claim("b", "b", up()).claim(
+                "c",
+                "c",
+                up(),
+            )
+        });
+        let verdicts = admit(&world, &Verdicts::new(), at(0)).verdicts;
+        ["b", "c"].map(|node| matches!(&verdicts[node], Verdict::Held(hold) if hold.is_upcoming))
+    };
+    assert_eq!([tainted(&[]), tainted(&["a"])], [[false, false], [true, true]]);
+    assert_eq!([tainted(&["a"; 2]), tainted(&["a"; 3])], [[true, false], [false, false]]);
+}

@@ -4,10 +4,11 @@
 //! and budgets still select it. The Deployment becomes its owner, so that nothing else adopts it and it goes when the
 //! Deployment does.
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
-    Action, NoHandover,
+    Action, NoHandover, Verdict,
     ledger::Verb,
     places::{Old, Place},
     rule::Subject,
@@ -20,10 +21,14 @@ use crate::{
     },
     cluster::{
         World,
-        model::{Deployment, Handover, Owner, Pod},
+        model::{Deployment, Handover, Owner, Pod, PodPhase},
     },
     neighbours::PREFER_NO_EVICTION,
 };
+
+/// How long a leader that its own rollout has let go is kept for a successor that runs and is not Ready. It is less than
+/// `patience`, because it holds up a claim that someone has deleted.
+const STANDBY: SignedDuration = SignedDuration::from_secs(10);
 
 impl Subject<'_, '_> {
     pub(super) fn no_handover(&self, workload: &Workload) -> Option<NoHandover> {
@@ -88,6 +93,24 @@ impl Subject<'_, '_> {
             true => is_in_vain || workload.deployment.is_some_and(|it| it.recreates && !it.current),
             false => !self.serves_for_a_rollout(workload),
         }
+    }
+
+    /// The verdict on a released pod that no drain wants.
+    pub(super) fn without_a_drain(&self) -> Verdict {
+        let Some(workload) = self.workload.as_ref().filter(|workload| self.serves_for_a_rollout(workload)) else {
+            return Verdict::GiveBack;
+        };
+        let stands_by = |pod: &Pod| {
+            let is_running = pod.phase == PodPhase::Running && !pod.ready && pod.trouble.is_none();
+            is_running && self.pass.clock.within(pod.changed_plus(pod.lifecycle.startup_seconds), STANDBY).is_none()
+        };
+        if workload.active().any(stands_by) && matches!(self.leader_loss(workload), Ok(Some(_))) {
+            return Verdict::GiveBack;
+        }
+        let shortfall = self.pass.shortfall(workload);
+        (shortfall.wait.clone().map(Verdict::Wait))
+            .or(shortfall.obstacle().map(Verdict::Stuck))
+            .unwrap_or(Verdict::GiveBack)
     }
 
     /// A Deployment does not count a released pod, so a rolling update may scale its ReplicaSet to zero while it is all

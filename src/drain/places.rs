@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::{Drain, Wait, clock::Timer, leaving::overdue_at, pass::Pass};
 use crate::{
     cluster::{
-        World,
+        Lookup, World,
         model::{Node, Pod},
     },
     placement::{self, Assume, Constraint, Fit, NodeIs, Scheduler},
@@ -92,6 +92,12 @@ impl<'a> Pass<'a> {
             _ if is_withheld => Place::Withheld,
             likeliest => Place::Nowhere(likeliest),
         }
+    }
+
+    /// Whether its ResourceClaims, if it has any, have been looked up.
+    pub fn knows_devices_of(&self, pod: &Pod) -> bool {
+        pod.placement.device_claims.is_empty()
+            || self.clock.look_up(Lookup::DeviceClaims(pod.meta.namespace.clone()), self.world).is_some()
     }
 
     /// The wait for a node that some pod is already on.

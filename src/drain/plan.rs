@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    Action, Cost, Ledger, Obstacle, Options, Verdict, Wait, clock::Timers, handover, ledger::Circumstances,
-    order::Rank, pass::Pass, rule::Subject,
+    Action, Ledger, Obstacle, Options, Verdict, Wait, clock::Timers, handover, ledger::Circumstances, order::Rank,
+    pass::Pass, rule::Subject,
 };
 use crate::{
     api::{Blocker, Outage, ReplicaCount},
@@ -214,20 +214,6 @@ impl<'a> Pass<'a> {
 }
 
 impl Subject<'_, '_> {
-    /// The verdict on a released pod that no drain wants.
-    fn without_a_drain(&self) -> Verdict {
-        let Some(workload) = self.workload.as_ref().filter(|workload| self.serves_for_a_rollout(workload)) else {
-            return Verdict::GiveBack;
-        };
-        let shortfall = self.pass.shortfall(workload);
-        match (&shortfall.wait, self.leader_loss(workload, &shortfall)) {
-            (Some(wait), _) => Verdict::Wait(wait.clone()),
-            (None, Err(wait)) => Verdict::Wait(wait),
-            (None, Ok(Some(Cost::Leader { .. }))) => Verdict::GiveBack,
-            (None, Ok(_)) => shortfall.obstacle().map_or(Verdict::GiveBack, Verdict::Stuck),
-        }
-    }
-
     fn decision(&self, pod: &Arc<Pod>, verdict: Verdict, action: Option<Action>, blocker: Option<Blocker>) -> Decision {
         let pass = self.pass;
         let is_evicted = matches!(action, Some(Action::Evict { .. }));

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Drain, Obstacle, Stay, Verdict, rule::Subject};
+use super::{Drain, Obstacle, Stay, Verdict, Wait, rule::Subject};
 use crate::{
     api::{Availability, Consent, DrainRule, RuleAction, marks},
     cluster::model::Pod,
@@ -37,6 +37,7 @@ impl Subject<'_, '_> {
         match &self.workload {
             _ if self.is_to_be_given_back() => Verdict::GiveBack,
             _ if is_deleted => removal,
+            Some(workload) if pass.is_careful_with(pod) && pass.is_unsettled(workload) => Verdict::Wait(Wait::Owner),
             Some(workload) if self.is_preserved => self.keep_up(workload),
             _ => self.obey_budget(),
         }

@@ -19,8 +19,6 @@ use crate::{
     text::some_of,
 };
 
-/// How long a controller that seems about to take its next step is given to take it.
-const NEXT_STEP: SignedDuration = SignedDuration::from_secs(10);
 /// How long the controller manager is given to count a budget's pods.
 const RECOUNT: SignedDuration = SignedDuration::from_secs(5);
 
@@ -37,8 +35,11 @@ pub(super) struct Subject<'p, 'a> {
 impl<'a> Subject<'_, 'a> {
     /// For a Ready replica under `availability: Preserve`.
     pub fn keep_up(&self, workload: &Workload<'a>) -> Verdict {
-        if let Some(verdict) = self.unusable_budget().or_else(|| self.unsettled(workload).map(Verdict::Wait)) {
+        if let Some(verdict) = self.unusable_budget() {
             return verdict;
+        }
+        if !self.pass.knows_devices_of(self.pod) {
+            return Verdict::Wait(Wait::Answer);
         }
         // 1. Evict it, if its workload stays at its floor and its budget allows.
         let floor = workload.floor(!self.budgets.is_empty());
@@ -81,31 +82,6 @@ impl<'a> Subject<'_, 'a> {
             (None, Some(budget)) => self.held_by(budget, None),
             (None, None) => Verdict::Evict(None),
         }
-    }
-
-    /// While a controller is about to remove pods, it may pick the very ones that a drain counts on.
-    fn unsettled(&self, workload: &Workload) -> Option<Wait> {
-        let (pass, patience) = (self.pass, self.pass.options.patience.0);
-        if !self.pod.placement.device_claims.is_empty()
-            && pass.clock.look_up(Lookup::DeviceClaims(self.pod.meta.namespace.clone()), pass.world).is_none()
-        {
-            return Some(Wait::Answer);
-        }
-        let own_available = || workload.available.iter().filter(|pod| pod.handover.is_none()).count();
-        let has_surplus = workload.replica_sets.iter().any(|set| pass.pods_in(set) > set.replicas)
-            || workload.stateful_set.is_some_and(|set| workload.active().count() > set.replicas);
-        let is_about_to = match (workload.deployment, workload.stateful_set) {
-            (Some(it), _) if workload.is_rolling_out() => own_available() + it.max_unavailable > it.replicas,
-            (Some(it), _) => !it.paused && workload.replica_sets.iter().any(|set| set.replicas > it.replicas),
-            (_, Some(set)) => set.updating && own_available() >= set.replicas,
-            _ => false,
-        };
-        let period = match has_surplus || workload.deployment.is_some_and(|it| !it.current) {
-            true => patience,
-            false if is_about_to => NEXT_STEP.min(patience),
-            false => return None,
-        };
-        pass.clock.timer(workload.uid, Timer::Owner, period).map(|_| Wait::Owner)
     }
 
     fn evict_if_it_leaves(&self, floor: usize) -> Option<Verdict> {
@@ -168,7 +144,10 @@ impl<'a> Subject<'_, 'a> {
         no_handover: &NoHandover,
     ) -> Result<Option<Cost>, Wait> {
         let (pass, pod) = (self.pass, self.pod);
-        if let Some(loss) = self.leader_loss(workload, shortfall)? {
+        if shortfall.broken.is_none()
+            && !shortfall.standing_by.is_empty()
+            && let Some(loss) = self.leader_loss(workload)?
+        {
             return Ok(Some(loss));
         }
         let place = pass.place_for(pod, Old::Leaves);
@@ -186,11 +165,10 @@ impl<'a> Subject<'_, 'a> {
     }
 
     /// Some controllers are Ready only while they lead, so a successor can't be until this pod has gone.
-    pub fn leader_loss(&self, workload: &Workload, shortfall: &Shortfall) -> Result<Option<Cost>, Wait> {
+    pub fn leader_loss(&self, workload: &Workload) -> Result<Option<Cost>, Wait> {
         let pass = self.pass;
-        let has_successor = shortfall.broken.is_none() && !shortfall.standing_by.is_empty();
         let rollout_would_let_it_go = workload.deployment.is_some_and(|deployment| deployment.max_unavailable > 0);
-        if !has_successor || !rollout_would_let_it_go || workload.available.len() > 1 {
+        if !rollout_would_let_it_go || workload.available.len() > 1 {
             return Ok(None);
         }
         pass.clock.look_up(Lookup::Leases, pass.world).ok_or(Wait::Answer)?;

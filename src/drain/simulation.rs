@@ -31,11 +31,11 @@ impl App {
         Self { name: format!("app{index}"), stateful, replicas, min_available }
     }
 
-    /// The fewest Ready pods that the availability table allows.
+    /// The fewest Ready pods that the rule allows. A StatefulSet's only replica can't be kept up.
     fn floor(&self) -> usize {
         match (self.stateful, self.min_available) {
-            (false, _) if self.replicas == 1 => 1,
-            (_, Some(budget)) => budget,
+            (true, _) if self.replicas == 1 => 0,
+            (_, Some(budget)) => budget.max(1),
             (true, None) => self.replicas - 1,
             (false, None) => self.replicas.div_ceil(2),
         }
@@ -140,13 +140,15 @@ impl Model {
         let (options, ledger) = (&Options::resolve(None, node, world), &self.ledger);
         let drain = Drain { world, node, options, ledger, started: at(0), forced: false, now };
         let plan = self.claimed.contains(&name).then(|| drain.plan());
-        let undo = Plan::undo(name, &Vec::from_iter(&plan), world, ledger, now);
+        let undo = drain.undo(&Vec::from_iter(&plan));
+        self.ledger
+            .set_timers(&node.meta.name, plan.iter().chain([&undo]).flat_map(|plan| plan.timers.clone()).collect());
         if plan.is_none() {
             self.ledger.forget_node(&node.meta.name);
         }
         for decision in plan.iter().chain([&undo]).flat_map(|plan| &plan.decisions) {
             if let Some(action) = &decision.action {
-                self.ledger.begin(decision, action, now);
+                self.ledger.begin(decision, action, world, now);
                 self.requests.push((decision.pod.clone(), action.clone()));
             }
         }
@@ -181,6 +183,9 @@ impl Model {
         let app = self.apps.iter().find(|app| pod.labels.get("app") == Some(&app.name)).unwrap();
         match action {
             Action::Delete { .. } => panic!("nothing asked to pass a budget"),
+            Action::Evict { only_if_unchanged: true, .. } if pod.meta.version != sent.meta.version => {
+                return Outcome::Refused(Refusal::Changed);
+            }
             Action::Evict { .. }
                 if pod.is_serving() && app.min_available.is_some_and(|needed| self.serving(app) <= needed) =>
             {
@@ -188,7 +193,7 @@ impl Model {
             }
             Action::Evict { .. } => self.terminate(index),
             _ if pod.meta.version != sent.meta.version => return Outcome::Refused(Refusal::Changed),
-            Action::Release(patch) | Action::Restore(patch) => self.write(index, patch),
+            Action::Release { patch, .. } | Action::Restore(patch) => self.write(index, patch),
         }
         Outcome::Accepted
     }
@@ -221,7 +226,7 @@ impl Model {
         let node = self.rng.choice(&NODES[..3]).unwrap();
         let was_claimed = self.claimed.extract_if(.., |claimed| claimed == node).count() > 0;
         self.claimed.extend((!was_claimed).then_some(node));
-        self.cache.node(node, json!({"spec": {"unschedulable": !was_claimed}}));
+        self.cache.node(node, if was_claimed { json!({}) } else { taken_out() });
     }
 
     fn step(&mut self, turmoil: bool) {
@@ -254,7 +259,7 @@ impl Model {
 }
 
 #[test]
-fn no_floor_is_broken_no_released_pod_is_left_and_every_drain_finishes() {
+fn no_floor_or_surge_is_broken_no_released_pod_is_left_and_every_drain_finishes() {
     let seeds = std::env::var("SEEDS").map_or(300, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let mut model = Model::new(seed);
@@ -263,6 +268,11 @@ fn no_floor_is_broken_no_released_pod_is_left_and_every_drain_finishes() {
         let finished = (0..5000).any(|step| {
             model.step(step < turmoil);
             for app in &model.apps {
+                let running = model.pods_of(app).filter(|(_, pod)| pod.is_active()).count();
+                assert!(
+                    running <= app.replicas + app.replicas.div_ceil(4),
+                    "seed {seed}, step {step}: beyond maxSurge"
+                );
                 assert!(
                     model.serving(app) >= app.floor(),
                     "seed {seed}, step {step}: {} fell below {}",

@@ -2,10 +2,17 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Drain, clock::Clock};
+use super::{
+    Drain,
+    clock::{Clock, Timer},
+    pass::Pass,
+};
 use crate::cluster::model::{Deployment, Owner, Pod, ReplicaSet, StatefulSet, Text, Trouble};
+
+/// How long a controller that seems about to take its next step is given to take it.
+const NEXT_STEP: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) struct Workload<'a> {
     pub uid: &'a Text,
@@ -96,6 +103,25 @@ impl<'a> Workload<'a> {
     pub fn is_rolling_out(&self) -> bool {
         self.deployment.is_some_and(|deployment| !deployment.paused)
             && self.replica_sets.iter().filter(|set| set.replicas > 0).count() > 1
+    }
+}
+
+impl Pass<'_> {
+    /// Whether the workload's controller is removing pods, or about to. It may pick the very ones that a drain counts on.
+    pub fn is_unsettled(&self, workload: &Workload) -> bool {
+        let patience = self.options.patience.0;
+        let own_available = || workload.available.iter().filter(|pod| pod.handover.is_none()).count();
+        let is_at_it = workload.deployment.is_some_and(|it| !it.current)
+            || workload.replica_sets.iter().any(|set| self.pods_in(set) > set.replicas)
+            || workload.stateful_set.is_some_and(|set| workload.active().count() > set.replicas);
+        let is_about_to = match (workload.deployment, workload.stateful_set) {
+            (Some(it), _) if workload.is_rolling_out() => own_available() + it.max_unavailable > it.replicas,
+            (Some(it), _) => !it.paused && workload.replica_sets.iter().any(|set| set.replicas > it.replicas),
+            (_, Some(set)) => set.updating && own_available() >= set.replicas,
+            _ => false,
+        };
+        let period = if is_at_it { patience } else { NEXT_STEP.min(patience) };
+        (is_at_it || is_about_to) && self.clock.timer(workload.uid, Timer::Owner, period).is_some()
     }
 }
 

@@ -8,7 +8,20 @@ use crate::{
     cluster::Event,
 };
 
+/// An Event holds 1 kB, and one for each workload would slow the drain of a full node.
 const OUTAGES_PER_EVENT: usize = 4;
+
+/// For evictions that have just been sent.
+pub fn of_outages(outages: &[&Outage]) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (effect, reason) in [(Effect::Down, "WorkloadDown"), (Effect::Degraded, "WorkloadDegraded")] {
+        let alike = outages.iter().filter(|outage| outage.effect == effect);
+        let lines: Vec<_> =
+            alike.map(|it| format!("Evicting {} leaves {} {}", it.pod, it.workload, it.message)).collect();
+        events.extend(lines.chunks(OUTAGES_PER_EVENT).map(|lines| Event::warning(reason, lines.join(" "))));
+    }
+    events
+}
 
 /// `is_news` is true the first time that it is asked about a reason.
 pub fn between(old: &Status, new: &Status, mut is_news: impl FnMut(BlockerReason) -> bool) -> Vec<Event> {
@@ -32,19 +45,6 @@ pub fn between(old: &Status, new: &Status, mut is_news: impl FnMut(BlockerReason
         });
     }
     if new.phase == Some(Phase::Draining) {
-        for (effect, reason) in [(Effect::Down, "WorkloadDown"), (Effect::Degraded, "WorkloadDegraded")] {
-            let is_new =
-                |outage: &&Outage| outage.effect == effect && !old.outages.iter().any(|known| known.is_like(outage));
-            let each = new
-                .outages
-                .iter()
-                .filter(is_new)
-                .map(|it| format!("Evicting {} leaves {} {}", it.pod, it.workload, it.message));
-            // An Event holds 1 kB, and one for each workload would slow the drain of a full node.
-            events.extend(
-                each.collect::<Vec<_>>().chunks(OUTAGES_PER_EVENT).map(|lines| Event::warning(reason, lines.join(" "))),
-            );
-        }
         let routine = [BlockerReason::WaitingForReplacement, BlockerReason::Terminating];
         let notable = new.blockers.iter().filter(|blocker| !routine.contains(&blocker.reason));
         events.extend(notable.filter(|blocker| is_news(blocker.reason)).map(|blocker| Event {

@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 
 use crate::{
     admission::Verdicts,
-    api::{BlockerReason, MaintenancePolicyStatus},
+    api::{BlockerReason, Effect, MaintenancePolicyStatus},
     cluster::{
         Cluster, Lookup, error,
         model::{Claim, Pod, Text},
@@ -70,6 +70,7 @@ struct Notes {
     /// When this process cordoned it, and the resourceVersion of that write.
     cordoned: Option<(Timestamp, u64)>,
     announced_blockers: HashSet<(Text, BlockerReason)>,
+    announced_outages: HashSet<(String, Effect)>,
     /// The claims whose requested evictions have been listed.
     announced_requests: HashSet<Text>,
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Controller,
+    Controller, events,
     standing::{Standing, State},
     status::Facts,
 };
@@ -74,6 +74,7 @@ impl Controller {
                 self.follow(name, plan, active, &world, &ledger);
                 if active {
                     rechecks.push(self.dispatch(name, plan, |it| facts.has_stored(it), &world, &mut ledger, now));
+                    self.announce_outages(&facts.standing, plan, &ledger);
                 }
             }
             claims.push(facts);
@@ -150,6 +151,15 @@ impl Controller {
             now < at + LATE_BINDING
                 && waiting.any(|pod| pod.is_active() && pod.trouble.is_none() && pod.meta.version < version)
         })
+    }
+
+    /// Status names an outage as soon as it is foreseen. The Event says that it has begun.
+    fn announce_outages(&self, standing: &Standing, plan: &Plan, ledger: &Ledger) {
+        let (claim, mut notes) = (&standing.claim, self.notes.lock());
+        let announced = &mut notes.entry(claim.node.clone()).or_default().announced_outages;
+        let begun = plan.decisions.iter().filter(|it| ledger.in_flight(&it.pod)).filter_map(|it| it.outage.as_ref());
+        let news: Vec<_> = begun.filter(|outage| announced.insert((outage.workload.clone(), outage.effect))).collect();
+        events::of_outages(&news).into_iter().for_each(|event| self.announce(claim, event));
     }
 
     /// A webhook that refused an eviction may have begun to move the pod, and nothing calls that back.

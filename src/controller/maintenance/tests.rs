@@ -52,7 +52,8 @@ fn once_ready(claim: Value) -> World {
 
 #[test]
 fn ready_needs_a_live_read_that_agrees_with_the_cache() {
-    let world = draining(json!({}));
+    let mut world = draining(json!({}));
+    world.put::<DaemonSet>(NAMESPACE, "agent", &[]);
     let differing = |change: fn(&mut World) -> &mut World| change(&mut world.clone()).clone();
     assert!(facts(&world, None, 1).wants_proof());
     for (live, expected) in [
@@ -63,10 +64,7 @@ fn ready_needs_a_live_read_that_agrees_with_the_cache() {
             Some(differing(|w| w.node("a", merged(cordoned(), &json!({"metadata": {"uid": "successor"}}))))),
             "Admitted Cordoned",
         ),
-        (
-            Some(differing(|w| w.pod("agent", "a", &[owned_by("DaemonSet", "agent")]))),
-            "Admitted Cordoned Drained Ready",
-        ),
+        (Some(differing(|w| w.daemon("agent", "a", json!({})))), "Admitted Cordoned Drained Ready"),
     ] {
         assert_eq!(true_conditions(&facts(&world, live.as_ref(), 1), 1), expected);
     }
