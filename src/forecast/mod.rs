@@ -50,9 +50,11 @@ pub fn forecast(world: &World, nodes: &[Node], request: &Request, now: Timestamp
         }
     }
     let mut outages: Vec<_> = forecasts.iter().flat_map(|node| node.outages.clone()).collect();
-    // A rule that frees a pod on one node also holds for its siblings on the others.
-    if !suggestion.is_empty() {
-        let after = play(Packing::Usual, &suggestion);
+    // A rule that frees a pod on one node also holds for its siblings on the others, and changes the order of nodes.
+    let mut applied = none;
+    while suggestion != applied {
+        applied = suggestion;
+        let after = play(Packing::Usual, &applied);
         outages.extend(after.forecasts.into_iter().flat_map(|node| node.outages));
         suggestion = after.suggestion;
     }
@@ -96,7 +98,7 @@ impl<'a> Roll<'a> {
         for claim in world.claims.iter().filter(|claim| claim.grant().is_none()) {
             rehearsal.delete::<Claim>(&claim.meta);
         }
-        nodes.iter().for_each(|node| rehearsal.put(claim_on(node, request)));
+        nodes.iter().for_each(|node| rehearsal.put(claim_on(node, request, applied)));
         Self { nodes, drain, applied, suggestion: applied.clone(), rehearsal, now }
     }
 
@@ -176,12 +178,16 @@ fn claim_name(node: &Node) -> String {
     format!("plan {}", node.meta)
 }
 
-fn claim_on(node: &Node, request: &Request) -> Claim {
+fn claim_on(node: &Node, request: &Request, applied: &Suggestion) -> Claim {
+    // Admission knows of the suggestion only through the claim.
+    let (mut drain, suggested) = (request.drain.clone(), applied.drain_spec());
+    drain.rules.extend(suggested.rules);
+    drain.unmanaged_pods = drain.unmanaged_pods.or(suggested.unmanaged_pods);
     let name = Text::from(claim_name(node));
     Claim {
         meta: Meta { name: name.clone(), uid: name, ..Meta::default() },
         node: node.meta.name.clone(),
-        spec: NodeMaintenanceSpec { drain: Some(request.drain.clone()), ..Default::default() },
+        spec: NodeMaintenanceSpec { drain: Some(drain), ..Default::default() },
         labels: request.retires.then_some((marks::MACHINE, "")).into_iter().collect(),
         status: NodeMaintenanceStatus { queued_since: Some(MicroTime(Timestamp::UNIX_EPOCH)), ..Default::default() },
         ..Claim::default()

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Write, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    api::{Consent, DrainRule, DrainSpec, Remedy, RuleAction, Selector},
+    api::{Blocker, Consent, DrainRule, DrainSpec, Remedy, RuleAction, Selector},
     cluster::{
         World,
         model::{Node, Pod, Policy},
@@ -28,7 +28,7 @@ const IDENTITY_LABELS: &[&str] = &[
 /// Parts of the keys of labels that change with the next release, or from pod to pod.
 const VOLATILE: &[&str] = &["hash", "version", "chart", "pod-name", "index", "controller-uid"];
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Suggestion {
     /// By workload, and by whether the rule is about its volumes or about how it leaves.
     lines: BTreeMap<(String, bool), Line>,
@@ -36,7 +36,7 @@ pub(super) struct Suggestion {
     unlabelled: Vec<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Line {
     remedy: Remedy,
     rule: DrainRule,
@@ -50,7 +50,7 @@ impl Suggestion {
 
     /// Adds the remedy of a blocked pod. Returns whether that allows anything new.
     pub fn add(&mut self, decision: &Decision, world: &World) -> bool {
-        let Some(remedy) = decision.blocker.as_ref().and_then(|blocker| blocker.remedy) else { return false };
+        let Some(&Blocker { remedy: Some(remedy), reason, .. }) = decision.blocker.as_ref() else { return false };
         let pod = &decision.pod;
         let workload = decision.workload.clone().unwrap_or_else(|| format!("Pod {}", pod.meta));
         let key = (workload.clone(), remedy == Remedy::DiscardEmptyDir);
@@ -90,7 +90,7 @@ impl Suggestion {
         }
         let also =
             if bystanders > 0 { " No label tells it from other pods here, so this covers those too." } else { "" };
-        self.lines.insert(key, Line { remedy, rule, gives_up: format!("{workload} {cost}.{also}") });
+        self.lines.insert(key, Line { remedy, rule, gives_up: format!("For {reason:?}: {workload} {cost}.{also}") });
         true
     }
 
