@@ -1367,6 +1367,7 @@ rules:
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
 - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [get]}

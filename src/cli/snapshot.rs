@@ -6,8 +6,8 @@ use futures::future::try_join_all;
 use kube::{Client, api::ListParams};
 
 use crate::cluster::{
-    self, Lookup, Table, World, error,
-    model::{Node, Object, Pod},
+    self, Answer, Lookup, Table, World, error,
+    model::{Node, Object, Pod, Text},
 };
 
 /// With more nodes than this, one list of all pods is quicker than a list for each.
@@ -33,9 +33,14 @@ pub async fn whole(client: &Client) -> kube::Result<World> {
 
     let with_devices = world.pods.iter().filter(|pod| !pod.placement.device_claims.is_empty());
     let devices = with_devices.map(|pod| Lookup::DeviceClaims(pod.meta.namespace.clone()));
-    let lookups: BTreeSet<_> = devices.chain([Lookup::Leases, Lookup::Quotas]).collect();
+    let lookups: BTreeSet<_> = devices.chain([Lookup::Leases, Lookup::Quotas(Text::default())]).collect();
     let answers = try_join_all(lookups.iter().map(|lookup| lookup.read(client))).await?;
     for (lookup, answer) in lookups.into_iter().zip(answers) {
+        // One list serves for every namespace.
+        for quotas in answer.quotas.chunk_by(|a, b| a.meta.namespace == b.meta.namespace) {
+            let part = Answer { at: answer.at, quotas: quotas.to_vec(), ..Answer::default() };
+            world.looked_up.insert(Lookup::Quotas(quotas[0].meta.namespace.clone()), part);
+        }
         world.looked_up.insert(lookup, answer);
     }
     Ok(world)

@@ -9,7 +9,8 @@ use anyhow::{Context, bail};
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, ResourceExt, api::Patch};
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{operator::Leader, screen::Screen, session::Session};
@@ -55,6 +56,34 @@ pub async fn install_crds(client: &Client, screen: &Screen) -> anyhow::Result<bo
     Ok(installed)
 }
 
+/// Brings the CRDs that an earlier version installed up to this one, whose status they would otherwise prune or refuse.
+async fn update_crds(client: &Client, screen: &Screen) -> anyhow::Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    for crd in api::crds() {
+        let name = crd.name_any();
+        // Someone who may not read CRDs has them from an administrator, and the claim says so if they are too old.
+        let Ok(installed) = api.get(&name).await else { continue };
+        let schema = |crd: &CustomResourceDefinition| json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"].take();
+        if !covers(&schema(&installed), &schema(&crd)) {
+            let patch = Patch::Merge(json!({"spec": {"versions": crd.spec.versions}}));
+            let updated = api.patch(&name, &Default::default(), &patch).await;
+            updated.map_err(error::explained).with_context(|| format!("cannot update {name}"))?;
+            screen.say(&format!("Updated the CustomResourceDefinition {name}."));
+        }
+    }
+    Ok(())
+}
+
+/// Whether one schema has every field and every enum value of another.
+fn covers(installed: &Value, wanted: &Value) -> bool {
+    let mut fields = wanted["properties"].as_object().into_iter().flatten();
+    let mut values = wanted["enum"].as_array().into_iter().flatten();
+    installed.is_object()
+        && fields.all(|(name, field)| covers(&installed["properties"][name], field))
+        && wanted.get("items").is_none_or(|items| covers(&installed["items"], items))
+        && values.all(|value| installed["enum"].as_array().is_none_or(|known| known.contains(value)))
+}
+
 /// Whether it is the Lease on which standalone runs take turns, and no operator was the last to hold it.
 pub fn is_own_lease(leader: &Leader) -> bool {
     leader.namespace == NAMESPACE && leader.holder.as_ref().is_none_or(|holder| holder.starts_with(IDENTITY_PREFIX))
@@ -87,6 +116,7 @@ impl Standalone {
                 return Ok(None);
             }
         }
+        update_crds(&session.client, &session.screen).await?;
         if leaders.iter().any(|leader| leader.holder.is_some()) {
             session.screen.say("Another run holds the Lease. This one takes over when that ends or runs out.");
         }

@@ -6,6 +6,9 @@ use crate::text::quote;
 
 pub const INSTALL_CRDS: &str = "drydock's CRDs are not installed. Run: drydock crds | kubectl apply --server-side -f -";
 
+pub const UPDATE_CRDS: &str =
+    "drydock's CRDs are older than this version. Run: drydock crds | kubectl apply --server-side -f -";
+
 /// The server's answer, if there was one.
 pub fn status(error: &Error) -> Option<&Status> {
     match error {

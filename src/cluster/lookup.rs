@@ -15,13 +15,13 @@ use crate::neighbours::{NOT_SCALING_UP, SCALING_UP};
 /// An answer that no decision has asked to renew for this long is dropped.
 const KEPT: SignedDuration = SignedDuration::from_mins(10);
 
-/// Those with a name are about one namespace.
+/// Those with a name are about that namespace, or about all if it is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Lookup {
     Leases,
     AutoscalerEvents(Text),
     DeviceClaims(Text),
-    Quotas,
+    Quotas(Text),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,7 +67,7 @@ impl Lookup {
                 answer.events = try_join_all(lists).await?.concat();
             }
             Self::DeviceClaims(namespace) => answer.device_claims = if_served(client, namespace, "").await?,
-            Self::Quotas => answer.quotas = if_served(client, "", "").await?,
+            Self::Quotas(namespace) => answer.quotas = if_served(client, namespace, "").await?,
         }
         Ok(answer)
     }

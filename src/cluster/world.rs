@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 
-use super::{LookedUp, Table, cache::Cache, model::*};
+use super::{LookedUp, Lookup, Table, cache::Cache, model::*};
 
 /// A kind that has a table in the [`World`].
 pub trait Stored: Object {
@@ -94,6 +94,18 @@ impl World {
     pub fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Text> {
         let claims = pod.volumes.claims.iter().chain(&pod.volumes.ephemeral_claims);
         claims.filter_map(|name| self.volume_claims.get(&pod.meta.namespace, name)?.volume.as_ref())
+    }
+
+    /// The quota and the limit that one more pod like this would exceed, after `pending` have been created. It knows only
+    /// quotas that have been looked up.
+    pub fn exceeded_quota(&self, pod: &Pod, pending: &[&Pod]) -> Option<String> {
+        let namespace = &pod.meta.namespace;
+        let present = self.pods.in_namespace(namespace).map(|pod| &**pod).filter(|pod| !pod.is_finished());
+        let all = present.chain(pending.iter().copied());
+        let mut quotas = self.looked_up.get(&Lookup::Quotas(namespace.clone()))?.quotas.iter();
+        quotas.find_map(|quota| {
+            Some(format!("{EXCEEDED_QUOTA}: {} ({})", quota.meta.name, quota.exceeded_by(pod, all.clone())?))
+        })
     }
 
     pub fn node_of_pod(&self, pod: &Pod) -> Option<&Arc<Node>> {

@@ -20,7 +20,7 @@ use crate::{
         marks::{HANDOVER, TEMPLATE_HASH},
     },
     cluster::{
-        World,
+        Lookup, World,
         model::{Deployment, Handover, Owner, Pod, PodPhase},
     },
     neighbours::PREFER_NO_EVICTION,
@@ -30,8 +30,8 @@ use crate::{
 /// `patience`, because it holds up a claim that someone has deleted.
 const STANDBY: SignedDuration = SignedDuration::from_secs(10);
 
-impl Subject<'_, '_> {
-    pub(super) fn no_handover(&self, workload: &Workload) -> Option<NoHandover> {
+impl<'a> Subject<'_, 'a> {
+    pub(super) fn no_handover(&self, workload: &Workload<'a>) -> Option<NoHandover> {
         let (pass, pod, world) = (self.pass, self.pod, self.pass.world);
         let Some(deployment) = workload.deployment.filter(|_| pod.template_labels().get(TEMPLATE_HASH).is_some())
         else {
@@ -64,7 +64,7 @@ impl Subject<'_, '_> {
         }
     }
 
-    fn no_handover_now(&self, workload: &Workload, deployment: &Deployment) -> Option<NoHandover> {
+    fn no_handover_now(&self, workload: &Workload<'a>, deployment: &Deployment) -> Option<NoHandover> {
         let (pass, pod) = (self.pass, self.pod);
         if pass.is_released(pod) {
             return Some(NoHandover::AlreadyReleased);
@@ -80,8 +80,27 @@ impl Subject<'_, '_> {
         if !has_room || workload.is_rolling_out() || !is_wanted(pod, pass.world) {
             return Some(NoHandover::SurgeInUse);
         }
+        if self.would_only_be_slowed_by_quota(workload) {
+            return Some(NoHandover::NoQuota);
+        }
         let attempt = pass.ledger.attempt(pod, Verb::Release)?;
         Some(NoHandover::Refused { words: attempt.refusal()?.words()?.into(), for_good: attempt.is_hopeless() })
+    }
+
+    /// A ReplicaSet that is refused a pod tries ever more slowly, also for the replacements of evicted ones. So while
+    /// evictions alone get on, no pod is released that a quota has no room for.
+    fn would_only_be_slowed_by_quota(&self, workload: &Workload<'a>) -> bool {
+        let (pass, namespace) = (self.pass, &self.pod.meta.namespace);
+        let shortfall = pass.shortfall(workload);
+        if shortfall.wait.is_none() {
+            return false;
+        }
+        if pass.clock.look_up(Lookup::Quotas(namespace.clone()), pass.world).is_none() {
+            return true;
+        }
+        let own = workload.active().filter(|pod| !pass.is_released(pod) && !pass.is_going(pod)).count();
+        let uncreated = vec![self.pod; workload.replicas.saturating_sub(own)];
+        pass.world.exceeded_quota(self.pod, &uncreated).is_some()
     }
 
     /// Whether a released pod should go back to its ReplicaSet although the drain goes on.
@@ -115,7 +134,7 @@ impl Subject<'_, '_> {
 
     /// A Deployment does not count a released pod, so a rolling update may scale its ReplicaSet to zero while it is all
     /// that serves. Giving it back would then delete it.
-    pub(super) fn serves_for_a_rollout(&self, workload: &Workload) -> bool {
+    pub(super) fn serves_for_a_rollout(&self, workload: &Workload<'a>) -> bool {
         let kept = workload.available.iter().filter(|other| {
             other.handover.is_none() && !self.pass.may_be_going(other) && is_wanted(other, self.pass.world)
         });

@@ -261,6 +261,7 @@ impl fmt::Display for NoHandover {
                 write!(f, "while it runs, {}", no_other_node(why).replace("fits it", "fits a second pod"))
             }
             Self::AlreadyReleased | Self::SurgeInUse => f.write_str("its maxSurge is used up"),
+            Self::NoQuota => f.write_str("its namespace has no quota for one more pod"),
             Self::WouldNotOpenBudget => f.write_str("one more pod would not open its budget"),
             Self::Refused { words, .. } => f.write_str(words),
         }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cluster::{
         Lookup,
-        model::{Pod, PodPhase, Trouble},
+        model::{EXCEEDED_QUOTA, Pod, PodPhase, Trouble},
     },
     neighbours::SCALING_UP,
     placement::{Assume, Fit, Scheduler},
@@ -118,11 +118,20 @@ impl<'a> Pass<'a> {
                 return Err(Wait::Stop { pod: pod.meta.to_string() });
             }
         }
-        if refusal.is_none() && self.clock.timer(workload.uid, Timer::Creation, self.options.patience.0).is_some() {
+        let is_refused = refusal.as_ref().is_some_and(|refusal| !self.quota_has_room_again(refusal, workload));
+        if !is_refused && self.clock.timer(workload.uid, Timer::Creation, self.options.patience.0).is_some() {
             return Err(Wait::Creation);
         }
         let lingering = workload.members.iter().find(|pod| !pod.is_active() && workload.replica_sets.is_empty());
         Ok(lingering.map_or(Obstacle::NotCreated { why: refusal }, |pod| failing(pod, "it is stuck terminating")))
+    }
+
+    /// A ReplicaSet goes on reporting a quota's refusal until its next try.
+    fn quota_has_room_again(&self, refusal: &str, workload: &Workload) -> bool {
+        let Some(pod) = workload.active().next().filter(|_| refusal.contains(EXCEEDED_QUOTA)) else { return false };
+        self.clock.look_up(Lookup::Quotas(pod.meta.namespace.clone()), self.world).is_none_or(|answer| {
+            answer.quotas.iter().any(|quota| quota.explains(refusal)) && self.world.exceeded_quota(pod, &[]).is_none()
+        })
     }
 
     /// For a pod that the scheduler has refused. If there is nothing to wait for, whether it is tied to this node.

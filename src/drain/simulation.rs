@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    cluster::{World, model::Pod},
+    cluster::{Answer, Lookup, World, model::Pod},
     fixtures::*,
 };
 
@@ -80,6 +80,7 @@ impl Model {
             };
             (0..*replicas).for_each(|_| model.create_pod(index, true));
         }
+        model.cache.looked_up.insert(Lookup::Quotas(NAMESPACE.into()), Answer::default());
         model.sync();
         model
     }

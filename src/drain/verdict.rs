@@ -167,13 +167,15 @@ pub enum NoHandover {
     AlreadyReleased,
     SurgeInUse,
     WouldNotOpenBudget,
+    NoQuota,
     Refused { words: String, for_good: bool },
 }
 
 impl NoHandover {
     /// It would hold with every other replica healthy and room everywhere.
     pub fn is_inherent(&self) -> bool {
-        !matches!(self, Self::AlreadyReleased | Self::SurgeInUse | Self::WouldNotOpenBudget | Self::Refused { .. })
+        use NoHandover::{NoPlace, NotADeployment, SelectsOnHash, SingleNodeVolume, Strategy};
+        matches!(self, NotADeployment | Strategy | SingleNodeVolume(_) | SelectsOnHash(_) | NoPlace(_))
     }
 }
 

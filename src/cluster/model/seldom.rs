@@ -100,6 +100,9 @@ impl kube::Resource for ResourceClaim {
     }
 }
 
+/// How the API server begins to say why it refuses a pod.
+pub const EXCEEDED_QUOTA: &str = "exceeded quota";
+
 /// A ResourceQuota.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Parts<Value, QuotaStatus>")]
@@ -125,6 +128,11 @@ impl From<Parts<Value, QuotaStatus>> for Quota {
 }
 
 impl Quota {
+    /// Whether it is the one that this refusal is about, and drydock can work it out.
+    pub fn explains(&self, refusal: &str) -> bool {
+        self.hard != Resources::default() && refusal.contains(&format!("{EXCEEDED_QUOTA}: {},", self.meta.name))
+    }
+
     /// The limit that one more pod would exceed, beside the ones that its namespace has.
     pub fn exceeded_by<'a>(&self, pod: &Pod, present: impl Iterator<Item = &'a Pod> + Clone) -> Option<&str> {
         let charge = |pod: &Pod, name: &str| match name.strip_prefix("limits.") {

@@ -70,6 +70,8 @@ struct Notes {
     /// When this process cordoned it, and the resourceVersion of that write.
     cordoned: Option<(Timestamp, u64)>,
     announced_blockers: HashSet<(Text, BlockerReason)>,
+    /// The last status that was written came back with fields missing.
+    has_old_crd: bool,
     announced_outages: HashSet<(String, Effect)>,
     /// The claims whose requested evictions have been listed.
     announced_requests: HashSet<Text>,

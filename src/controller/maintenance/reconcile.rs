@@ -27,6 +27,7 @@ use crate::{
 const PROGRESS_PACE: Duration = Duration::from_secs(1);
 /// A live read that disagrees with the cache means that a watch event is on its way. This is only a backstop.
 const PROOF_RETRY: Duration = Duration::from_secs(1);
+const CRD_RETRY: Duration = Duration::from_secs(5);
 
 impl Controller {
     pub(super) async fn reconcile(&self, name: Text) -> Reconciled {
@@ -44,7 +45,9 @@ impl Controller {
             view = self.observe(&name, Some(live));
         }
         let failure = marked.as_ref().err().or(proof.as_ref().err()).filter(|cause| !error::is_outdated(cause));
-        view.claims.iter_mut().for_each(|facts| facts.failure = failure.map(error::explain));
+        let has_old_crd = self.notes.lock().get(&name).is_some_and(|notes| notes.has_old_crd);
+        let problem = failure.map(error::explain).or(has_old_crd.then(|| error::UPDATE_CRDS.into()));
+        view.claims.iter_mut().for_each(|facts| facts.failure = problem.clone());
         let is_done = |facts: &Facts| facts.standing.state == State::Returning(None);
         let any_done = view.claims.iter().any(is_done);
         // A claim that is about to go needs no last status.
@@ -59,12 +62,13 @@ impl Controller {
         } else if view.claims.is_empty() {
             self.notes.lock().remove(&name);
         }
+        let crd_recheck = has_old_crd.then(|| view.now + CRD_RETRY);
         let rechecks = view.claims.iter().flat_map(|facts| {
             let withheld = facts.change(view.now).is_some_and(|(_, needed)| needed < urgency);
             let unproven = facts.wants_proof() && !facts.proven;
             [withheld.then_some(report_due), unproven.then(|| view.now + PROOF_RETRY), facts.next_deadline(view.now)]
         });
-        Ok(rechecks.chain([view.recheck_at]).flatten().min())
+        Ok(rechecks.chain([view.recheck_at, crd_recheck]).flatten().min())
     }
 
     fn look_again(&self, name: &Text, view: &mut View, wrote: &kube::Result<bool>) {
@@ -92,7 +96,10 @@ impl Controller {
 
     async fn write_status(&self, name: &Text, facts: &Facts, status: NodeMaintenanceStatus) -> kube::Result<()> {
         let claim = &facts.standing.claim;
-        self.cluster.set_status::<Claim>(&claim.meta, &status).await?;
+        let written = self.cluster.set_status::<Claim>(&claim.meta, &status).await?;
+        // An older CRD prunes what has to be stored before a pod may leave.
+        let is_pruned =
+            (&written.status.outages, &written.status.replica_counts) != (&status.outages, &status.replica_counts);
         if let (None, Some(ready), Some(grant)) =
             (&claim.status.first_ready_at, &status.first_ready_at, &status.admission)
         {
@@ -100,6 +107,7 @@ impl Controller {
         }
         let mut notes = self.notes.lock();
         let notes = notes.entry(name.clone()).or_default();
+        notes.has_old_crd = is_pruned;
         notes.reported_at = Some(Timestamp::now());
         let is_news = |reason| notes.announced_blockers.insert((claim.meta.uid.clone(), reason));
         events::between(&claim.status, &status, is_news).into_iter().for_each(|event| self.announce(claim, event));

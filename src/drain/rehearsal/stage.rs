@@ -11,8 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     api::marks::TEMPLATE_HASH,
     cluster::{
-        Lookup, Stored, World,
-        model::{Job, Meta, Node, Owner, Pod, PodPhase, ReplicaSet, Text, Trouble, UNSCHEDULED},
+        Stored, World,
+        model::{Claim, EXCEEDED_QUOTA, Job, Meta, Node, Owner, Pod, PodPhase, ReplicaSet, Text, Trouble, UNSCHEDULED},
     },
     drain::{handover, leaving::overdue_at},
     placement::{Assume, Fit, Scheduler},
@@ -120,7 +120,7 @@ impl Rehearsal {
     /// The end of a node's maintenance. A cordon that is someone else's stays.
     pub fn give_back(&mut self, name: &Text) {
         for claim in self.world.claims.by(name).to_vec() {
-            self.delete::<crate::cluster::model::Claim>(&claim.meta);
+            self.delete::<Claim>(&claim.meta);
         }
         if let Some(node) = self.world.nodes.named(name).filter(|node| node.cordoned_by_us) {
             self.bring_up(Node { unschedulable: false, cordoned_by_us: false, ..Node::clone(node) });
@@ -264,19 +264,10 @@ impl Rehearsal {
         }
     }
 
-    fn exceeded_quota(&self, pod: &Pod) -> Option<String> {
-        let namespace = &pod.meta.namespace;
-        let quotas = &self.world.looked_up.get(&Lookup::Quotas)?.quotas;
-        let present = self.world.pods.in_namespace(namespace).map(|pod| &**pod).filter(|pod| !pod.is_finished());
-        quotas.iter().filter(|quota| quota.meta.namespace == *namespace).find_map(|quota| {
-            Some(format!("exceeded quota: {} ({})", quota.meta.name, quota.exceeded_by(pod, present.clone())?))
-        })
-    }
-
     fn create(&mut self, pod: Pod) {
-        let (exceeded, set) = (self.exceeded_quota(&pod), self.world.replica_set_of(&pod).cloned());
+        let (exceeded, set) = (self.world.exceeded_quota(&pod, &[]), self.world.replica_set_of(&pod).cloned());
         if let Some(set) = set.filter(|set| set.failure != exceeded) {
-            if let Some(failure) = set.failure.as_ref().filter(|failure| !failure.contains("exceeded quota")) {
+            if let Some(failure) = set.failure.as_ref().filter(|failure| !failure.contains(EXCEEDED_QUOTA)) {
                 self.doubts.insert(
                     set.meta.uid.clone(),
                     format!("whether ReplicaSet {} can create pods: {failure}", set.meta),

@@ -141,3 +141,25 @@ fn restoring_undoes_a_release_exactly() {
         assert_eq!(merged(released.clone(), &crate::drain::handover::restore(&pod(&released)).unwrap()), original);
     }
 }
+
+#[test]
+fn a_quota_without_room_leaves_a_workload_to_evictions_and_stalls_it_only_while_it_is_full() {
+    let quota = |pods: &str| Answer {
+        quotas: vec![object("tight", json!({"status": {"hard": {"pods": pods}}}))],
+        ..Answer::default()
+    };
+    let lookup = || Lookup::Quotas(NAMESPACE.into());
+    let two = || case(|w| w.deployment("web", &["a", "a"], plain()));
+    two().finds(lookup(), quota("4")).is("Evict Release");
+    two().finds(lookup(), quota("2")).is("Evict WaitingForReplacement");
+
+    let mut refused = two();
+    let failure =
+        json!({"type": "ReplicaFailure", "status": "True", "message": "exceeded quota: tight, requested: pods=1"});
+    let set =
+        [spec(json!({"replicas": 2})), owned_by("Deployment", "web"), json!({"status": {"conditions": [failure]}})];
+    refused.world.put::<ReplicaSet>(NAMESPACE, "web-rs", &set).without("web-0");
+    refused.finds(lookup(), quota("2")).is("WaitingForReplacement");
+    refused.world.pod("web-1", "a", &[released()]);
+    refused.finds(lookup(), quota("1")).is("ReplacementFailing!").says("exceeded quota");
+}
