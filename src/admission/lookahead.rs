@@ -25,7 +25,7 @@ pub(super) enum Prospect {
     Finishes,
     /// It needs a person, or waits for a task to end.
     Lags,
-    Conflict(Hold),
+    Held(Hold),
 }
 
 pub(super) struct Lookahead<'a> {
@@ -49,14 +49,14 @@ impl<'a> Lookahead<'a> {
         self.misses >= TRIES
     }
 
-    /// Unless it is a conflict, or lags and `may_lag` is false, later calls take the node to be out.
+    /// Unless it is held, or lags and `may_lag` is false, later calls take the node to be out.
     pub fn try_drain(&mut self, claim: &'a Claim, node: &'a Node, may_lag: bool) -> Prospect {
         let options = Options::resolve(claim.spec.drain.as_ref(), node, self.world);
         let mut rehearsal = self.rehearsal.take().unwrap_or_else(|| self.play_drains_in_progress(&options));
         let before = rehearsal.checkpoint();
         let played = rehearsal.drain(&node.meta.name, &options);
         let prospect = match self.conflict(&played, &rehearsal) {
-            Some(hold) => Prospect::Conflict(hold),
+            Some(hold) => Prospect::Held(hold),
             None if !may_lag && (played.awaits_completion || played.held().next().is_some()) => Prospect::Lags,
             None => Prospect::Finishes,
         };

@@ -2,7 +2,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fixtures::*;
+use crate::{cluster::model::Claim, fixtures::*};
 
 /// Nodes `n0`, `n1` ... under one policy. Each node is given as its extra fields.
 fn fleet(policy: Value, nodes: &[Value]) -> World {
@@ -186,6 +186,10 @@ fn a_claim_that_can_finish_goes_before_an_older_one_that_cannot() {
     let mut world = pool_of(&["a", "b"], 1, |w| w.pod("bare", "a", &[]).claim("a", "a", queued_at(-1)));
     assert_eq!(verdicts(&world), "OthersFirst");
     assert_eq!(verdicts(world.clone().claim("a", "a", queued_at(-2))), "go");
+    let mut paused = world.clone();
+    paused.policy("paused", json!({"paused": true, "nodeSelector": {"matchLabels": {"host": "b"}}}));
+    paused.claim("a", "a", queued_at(-2)).claim("b", "b", json!({"metadata": {"creationTimestamp": at(-9)}}));
+    assert_eq!(verdicts(&paused), "go Paused");
     assert_eq!(verdicts(world.claim("b", "b", up())), "MaxUnavailable go");
 }
 

@@ -9,6 +9,7 @@
 mod events;
 mod fleet;
 mod observe;
+mod outages;
 mod reconcile;
 mod standing;
 mod status;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Controller, events,
+    Controller, events, outages,
     standing::{Standing, State},
     status::Facts,
 };
@@ -201,14 +201,7 @@ pub fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option
     }
     let drain = facts.plan.as_ref().filter(|_| claim.spec.stage == Stage::Drain);
     facts.replica_counts = replica_counts::to_store(claim, drain, world, ledger, now);
-    facts.departed = (claim.status.outages.iter())
-        .filter(|outage| {
-            let is_there =
-                |pod: &Arc<Pod>| pod.is_active() && !ledger.is_going(pod) && pod.meta.to_string() == outage.pod;
-            claim.drain_grant().is_some() && !world.pods.by(&claim.node).iter().any(is_there)
-        })
-        .cloned()
-        .collect();
+    facts.departed = outages::departed(claim, world, ledger);
     facts
 }
 

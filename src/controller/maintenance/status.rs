@@ -9,12 +9,11 @@ use crate::{
         Blocker, Effect, NodeMaintenanceStatus as Status, OnTimeout, Outage, Phase, PodCounts, ReplicaCount, Stage,
         condition::{self, ADMITTED, CORDONED, DRAINED, Finding, READY, STALLED},
     },
-    drain::{Decision, Plan, node_marks::Progress},
+    drain::{Plan, node_marks::Progress},
     text::{count, quote, some_of},
 };
 
 const BLOCKERS_LISTED: usize = 20;
-const OUTAGES_LISTED: usize = 128;
 pub const TIMED_OUT: &str = "TimedOut";
 
 pub struct Facts {
@@ -55,18 +54,6 @@ impl Facts {
             departed: Vec::new(),
             failure: None,
         }
-    }
-
-    /// Whether the stored status holds all that it must before this decision is carried out.
-    pub fn has_stored(&self, decision: &Decision) -> bool {
-        let status = &self.standing.claim.status;
-        let is_listed = |outage: &Outage| status.outages.iter().any(|listed| listed.is_like(outage));
-        let needed = self.plan.iter().flat_map(|plan| &plan.replica_counts);
-        let mut own_counts = needed.filter(|count| decision.workload.as_ref() == Some(&count.workload));
-        (decision.outage.as_ref().is_none_or(is_listed) || status.outages.len() >= OUTAGES_LISTED)
-            && own_counts.all(|count| {
-                status.replica_counts.iter().any(|it| it.uid == count.uid && it.replicas >= count.replicas)
-            })
     }
 
     /// The status to write, if it differs from the stored one.
@@ -194,18 +181,6 @@ impl Facts {
         let earlier =
             self.standing.claim.status.pods.filter(|_| self.standing.draining_since().is_some()).unwrap_or_default();
         PodCounts { total: earlier.total.max(remaining), remaining, skipped: present - remaining }
-    }
-
-    /// One for each workload and effect. One that is stored keeps its words.
-    fn outages(&self) -> Vec<Outage> {
-        let claim = &self.standing.claim;
-        let planned = self.plan.iter().filter(|_| claim.spec.stage != Stage::Cordon).flat_map(Plan::outages);
-        let as_stored = |outage| claim.status.outages.iter().find(|stored| stored.is_like(outage)).unwrap_or(outage);
-        let mut outages: Vec<_> = self.departed.iter().chain(planned.map(as_stored)).cloned().collect();
-        outages.sort_by(|a, b| (a.effect, &a.workload).cmp(&(b.effect, &b.workload)));
-        outages.dedup_by(|a, b| a.is_like(b));
-        outages.truncate(OUTAGES_LISTED);
-        outages
     }
 
     fn blockers(&self, now: Timestamp) -> Vec<Blocker> {

@@ -1,14 +1,17 @@
 //! Plays drains to their end on a copy of the cluster, under the same rule as real ones. For `plan` and for admission.
 //!
-//! `stage` stands in for the controllers and the scheduler. Whatever it has to take on trust is noted as a doubt.
+//! `stage` is the copy, and `controllers` and `scheduler` stand in for Kubernetes. Whatever has to be taken on trust is
+//! noted as a doubt.
 
+mod controllers;
+mod scheduler;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
-pub use self::stage::{Packing, Rehearsal};
+pub use self::{scheduler::Packing, stage::Rehearsal};
 use super::{Decision, Drain, Ledger, Options, Plan, Task, Verdict, Wait};
 use crate::{
     api::Blocker,
