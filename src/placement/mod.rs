@@ -5,23 +5,25 @@
 
 mod inter_pod;
 mod room;
+mod spread;
 mod volumes;
 
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, sync::Arc};
 
-use self::inter_pod::Neighbours;
 pub use self::inter_pod::is_drawn_to;
+use self::{inter_pod::InterPod, spread::Skew};
 use crate::{
-    api::marks::TEMPLATE_HASH,
+    api::{Selector, marks::TEMPLATE_HASH},
     cluster::{
         World,
         model::{CORDON_TAINT, Labels, Node, Pod, Text, is_passing},
     },
 };
 
+/// The variants are in the order in which they overrule each other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     Fits,
@@ -37,7 +39,8 @@ pub enum Unmodelled {
     OwnScheduler,
     /// It would fit only if pods of a lower priority made way.
     Preemption,
-    /// A claim that is missing or not bound, an ephemeral volume, or a disk that is written straight into the pod.
+    /// A claim that is missing, not bound or being deleted, an ephemeral volume, a disk that is written straight into
+    /// the pod, or a node that has no attachment to spare until an unused volume is detached.
     Volume,
     /// A ResourceClaim that is not allocated.
     Device,
@@ -88,7 +91,10 @@ impl Assume<'static> {
 /// The filters, prepared for one more pod like a given one.
 pub struct Scheduler<'a> {
     incoming: Incoming<'a>,
-    neighbours: Neighbours<'a>,
+    inter_pod: InterPod<'a>,
+    spread: Vec<Skew<'a>>,
+    /// The pods that have one of its ReadWriteOncePod claims.
+    claim_holders: Vec<&'a Pod>,
 }
 
 struct Incoming<'a> {
@@ -102,7 +108,12 @@ impl<'a> Scheduler<'a> {
     /// If `pod` has a node it keeps its place there, unless it is assumed to be gone.
     pub fn new(pod: &'a Pod, world: &'a World, assume: Assume<'a>) -> Self {
         let incoming = Incoming { pod, labels: pod.template_labels(), world, assume };
-        Self { neighbours: Neighbours::of(&incoming), incoming }
+        Self {
+            inter_pod: InterPod::of(&incoming),
+            spread: pod.placement.spread.iter().map(|constraint| Skew::of(constraint, &incoming)).collect(),
+            claim_holders: volumes::exclusive_holders(&incoming),
+            incoming,
+        }
     }
 
     pub fn fit(&self, node: &Node) -> Fit {
@@ -117,12 +128,37 @@ impl<'a> Scheduler<'a> {
         if matches!(storage, Fit::Excluded(_)) {
             return storage;
         }
+        let mut fit = self.among_pods(node, &[]);
+        if !fit.is_possible() {
+            // Preemption tries the filters again, without any of the pods of a lower priority on this one node.
+            let victims: Vec<_> = incoming.pods_on(node).filter(|pod| incoming.could_preempt(pod)).collect();
+            if !victims.is_empty() {
+                let after_preemption = self.among_pods(node, &victims).max(Fit::Unknown(Unmodelled::Preemption));
+                fit = fit.min(after_preemption);
+            }
+        }
+        fit.max(storage)
+    }
+
+    /// The filters that depend on other pods.
+    fn among_pods(&self, node: &Node, victims: &[&Pod]) -> Fit {
+        let incoming = &self.incoming;
+        if self.claim_holders.iter().any(|holder| !is_among(holder, victims)) {
+            return Fit::Excluded(Constraint::Volume);
+        }
         if incoming.pod.placement.has_own_scheduler {
             return Fit::Unknown(Unmodelled::OwnScheduler);
         }
-        // The variants are in the order in which they overrule each other.
-        storage.max(self.neighbours.fit(node)).max(room::fit(incoming, node))
+        let mut fit = self.inter_pod.fit(node, victims);
+        if !self.spread.iter().all(|skew| skew.allows(incoming, node, victims)) {
+            fit = fit.max(Fit::Excluded(Constraint::Spread));
+        }
+        fit.max(room::fit(incoming, node, victims))
     }
+}
+
+fn is_among(pod: &Pod, pods: &[&Pod]) -> bool {
+    pods.iter().any(|other| std::ptr::eq(pod, *other))
 }
 
 /// Whether the pod's selectors, tolerations, volumes and devices allow this node when it is in service.
@@ -149,13 +185,34 @@ impl<'a> Incoming<'a> {
         other.node.is_some() && !other.is_finished() && !(self.assume.gone)(other)
     }
 
-    fn pods_on(&self, node: &Node) -> impl Iterator<Item = &'a Pod> + Clone {
+    fn pods_on(&self, node: &Node) -> impl Iterator<Item = &'a Pod> {
         self.world.pods.by(&node.meta.name).iter().map(|pod| &**pod).filter(|pod| self.sees(pod))
     }
 
-    fn label_of<'p>(&self, other: &'p Pod, key: &str) -> Option<&'p str> {
-        let is_removed = self.assume.handover && key == TEMPLATE_HASH && other.meta.uid == self.pod.meta.uid;
-        if is_removed { None } else { other.labels.get(key) }
+    fn is_released(&self, other: &Pod) -> bool {
+        self.assume.handover && other.meta.uid == self.pod.meta.uid
+    }
+
+    fn is_selected(&self, other: &Pod, selector: &Selector) -> bool {
+        selector
+            .matches(|key| if key == TEMPLATE_HASH && self.is_released(other) { None } else { other.labels.get(key) })
+    }
+
+    /// Those of the pods that the scheduler counts and the selector selects.
+    fn selected(&self, selector: &Selector, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Vec<&'a Pod> {
+        // Only the label that a handover removes can tell apart pods that share their labels.
+        let labels_decide = !(self.assume.handover && selector.mentions(TEMPLATE_HASH));
+        let (mut selected, mut previous, mut is_selected) = (Vec::new(), None, false);
+        for pod in pods {
+            // Replicas follow each other, so most pods need no matching of their own.
+            if !labels_decide || previous != Some(&pod.labels) {
+                (previous, is_selected) = (Some(&pod.labels), self.is_selected(pod, selector));
+            }
+            if is_selected && self.sees(pod) {
+                selected.push(&**pod);
+            }
+        }
+        selected
     }
 
     fn could_preempt(&self, other: &Pod) -> bool {
@@ -168,10 +225,6 @@ impl Fit {
     pub fn is_possible(&self) -> bool {
         matches!(self, Self::Fits | Self::Unknown(_))
     }
-
-    fn unless_preempted(self, preemptible: bool) -> Self {
-        if preemptible { Self::Unknown(Unmodelled::Preemption) } else { self }
-    }
 }
 
 impl fmt::Display for Fit {
@@ -180,7 +233,7 @@ impl fmt::Display for Fit {
             Self::Fits => "it fits",
             Self::Unknown(Unmodelled::OwnScheduler) => "it has a scheduler of its own",
             Self::Unknown(Unmodelled::Preemption) => "it would have to preempt other pods",
-            Self::Unknown(Unmodelled::Volume) => "it has a volume that is not bound to a place yet",
+            Self::Unknown(Unmodelled::Volume) => "it depends on a volume that is yet to be bound or detached",
             Self::Unknown(Unmodelled::Device) => "it has a ResourceClaim that is not allocated yet",
             Self::NoRoom(Shortage::Resource(name)) => return write!(f, "not enough {name}"),
             Self::NoRoom(Shortage::HostPort) => "its host port is taken",

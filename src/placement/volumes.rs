@@ -17,23 +17,29 @@ pub(super) fn fit(incoming: &Incoming, node: &Node) -> Fit {
     volumes.chain(devices).fold(worst, Fit::max)
 }
 
-fn volume_claim(incoming: &Incoming, name: &String, node: &Node) -> Fit {
-    let (world, namespace) = (incoming.world, &incoming.pod.meta.namespace);
-    let claim = world.volume_claims.get(namespace, name);
-    let Some((claim, volume)) = claim.and_then(|claim| Some((claim, world.volumes.named(claim.volume.as_ref()?)?)))
-    else {
-        return Fit::Unknown(Unmodelled::Volume);
-    };
-    if !volume.node_affinity.as_ref().is_none_or(|affinity| affinity.selects_by_labels(node)) || !in_zone(volume, node)
+/// The pods that have a ReadWriteOncePod claim of the incoming pod's.
+pub(super) fn exclusive_holders<'a>(incoming: &Incoming<'a>) -> Vec<&'a Pod> {
+    let (world, mut holders) = (incoming.world, Vec::new());
+    for claim in world.volume_claims_of(incoming.pod).filter(|claim| claim.exclusive) {
+        let holds_it =
+            |pod: &&Pod| pod.volumes.claims.iter().any(|name| **name == *claim.meta.name) && incoming.sees(pod);
+        holders.extend(world.pods.in_namespace(&claim.meta.namespace).map(|pod| &**pod).filter(holds_it));
+    }
+    holders
+}
+
+fn volume_claim(incoming: &Incoming, name: &str, node: &Node) -> Fit {
+    let world = incoming.world;
+    // The scheduler refuses a claim that is being deleted, but a StatefulSet would make a new one.
+    if let Some(claim) = world.volume_claims.get(&incoming.pod.meta.namespace, name)
+        && !claim.pending
+        && claim.meta.deleted.is_none()
+        && let Some(volume) = claim.volume.as_ref().and_then(|name| world.volumes.named(name))
     {
-        return Fit::Excluded(Constraint::Volume);
+        let has_affinity = volume.node_affinity.as_ref().is_none_or(|affinity| affinity.selects_by_labels(node));
+        return if has_affinity && in_zone(volume, node) { Fit::Fits } else { Fit::Excluded(Constraint::Volume) };
     }
-    let holds_it = |other: &Pod| other.volumes.claims.contains(name) && incoming.sees(other);
-    let holder = if claim.exclusive { world.pods.in_namespace(namespace).find(|other| holds_it(other)) } else { None };
-    match holder {
-        Some(holder) => Fit::Excluded(Constraint::Volume).unless_preempted(incoming.could_preempt(holder)),
-        None => Fit::Fits,
-    }
+    Fit::Unknown(Unmodelled::Volume)
 }
 
 fn in_zone(volume: &Volume, node: &Node) -> bool {

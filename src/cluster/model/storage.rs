@@ -11,10 +11,12 @@ pub const TOPOLOGY_LABELS: [[&str; 2]; 2] = [
 
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(from = "Parts<ClaimSpec>")]
+#[serde(from = "Parts<ClaimSpec, ClaimStatus>")]
 pub struct VolumeClaim {
     pub meta: Meta,
     pub volume: Option<Text>,
+    /// It is not bound yet, even if it names its volume.
+    pub pending: bool,
     /// Several nodes may hold it at once.
     pub shared: bool,
     /// ReadWriteOncePod.
@@ -30,11 +32,23 @@ struct ClaimSpec {
     access_modes: Vec<String>,
 }
 
-impl From<Parts<ClaimSpec>> for VolumeClaim {
-    fn from(Parts { metadata, spec, .. }: Parts<ClaimSpec>) -> Self {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimStatus {
+    phase: String,
+}
+
+impl From<Parts<ClaimSpec, ClaimStatus>> for VolumeClaim {
+    fn from(Parts { metadata, spec, status }: Parts<ClaimSpec, ClaimStatus>) -> Self {
         let has = |mode: &str| spec.access_modes.iter().any(|listed| listed == mode);
         let shared = has("ReadWriteMany") || (has("ReadOnlyMany") && !has("ReadWriteOnce"));
-        Self { meta: metadata.meta(), exclusive: has("ReadWriteOncePod"), volume: spec.volume_name, shared }
+        Self {
+            meta: metadata.meta(),
+            exclusive: has("ReadWriteOncePod"),
+            volume: spec.volume_name,
+            pending: status.phase == "Pending",
+            shared,
+        }
     }
 }
 
@@ -72,10 +86,12 @@ struct VolumeAffinity {
 impl From<Parts<VolumeSpec>> for Volume {
     fn from(Parts { metadata, spec, .. }: Parts<VolumeSpec>) -> Self {
         let is_topology = |key: &str| TOPOLOGY_LABELS.iter().any(|names| names.contains(&key));
+        // The scheduler passes over a label that it cannot read as a list.
+        let is_list = |value: &str| value.split("__").all(|listed| !listed.is_empty());
         Self {
             meta: metadata.meta(),
             node_affinity: spec.node_affinity.required,
-            topology: metadata.labels.iter().filter(|(key, _)| is_topology(key)).collect(),
+            topology: metadata.labels.iter().filter(|(key, value)| is_topology(key) && is_list(value)).collect(),
             driver: spec.csi.map(|source| source.driver),
         }
     }
