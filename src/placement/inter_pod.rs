@@ -1,6 +1,6 @@
 //! Pod affinity and anti-affinity. The pods that matter are sorted into domains once, and looked up for each node.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Constraint, Fit, Incoming, Shortage, is_among};
 use crate::cluster::{
@@ -147,8 +147,11 @@ impl<'a> Incoming<'a> {
         if term.is_local() {
             return self.selected(selector, self.world.pods.in_namespace(&self.pod.meta.namespace));
         }
-        let namespaces = self.world.namespaces.iter().map(|namespace| &namespace.meta.name);
-        let reached = namespaces.filter(|namespace| reaches(term, self.pod, namespace, self.world));
-        self.selected(selector, reached.flat_map(|namespace| self.world.pods.in_namespace(namespace)))
+        let mut namespaces: BTreeSet<&str> = term.namespaces.iter().map(String::as_str).collect();
+        if let Some(selector) = &term.namespace_selector {
+            let selected = self.world.namespaces.iter().filter(|namespace| namespace.labels.satisfy(selector));
+            namespaces.extend(selected.map(|namespace| &*namespace.meta.name));
+        }
+        self.selected(selector, namespaces.into_iter().flat_map(|namespace| self.world.pods.in_namespace(namespace)))
     }
 }

@@ -133,8 +133,10 @@ impl<'a> Scheduler<'a> {
             // Preemption tries the filters again, without any of the pods of a lower priority on this one node.
             let victims: Vec<_> = incoming.pods_on(node).filter(|pod| incoming.could_preempt(pod)).collect();
             if !victims.is_empty() {
-                let after_preemption = self.among_pods(node, &victims).max(Fit::Unknown(Unmodelled::Preemption));
-                fit = fit.min(after_preemption);
+                fit = match self.among_pods(node, &victims) {
+                    Fit::Fits => Fit::Unknown(Unmodelled::Preemption),
+                    after_preemption => fit.min(after_preemption),
+                };
             }
         }
         fit.max(storage)

@@ -207,6 +207,7 @@ fn a_handover_hides_the_old_pod_only_from_rules_about_its_revision() {
 #[test]
 fn preemption_takes_only_lower_pods_on_the_node_itself() {
     let big = json!({"containers": [cpu("2")]});
+    let own_kind = json!([{"labelSelector": {"matchLabels": {TEMPLATE_HASH: "rs"}}, "topologyKey": "zone"}]);
     let shuns_it = affinity("podAntiAffinity", "other", "zone");
     for (web, priority, expected) in [
         (big.clone(), -1, [Fits, PREEMPTION]),
@@ -218,6 +219,8 @@ fn preemption_takes_only_lower_pods_on_the_node_itself() {
             -1,
             [Excluded(Spread), PREEMPTION],
         ),
+        // Without the victim it would be the first of its kind.
+        (merged(big.clone(), &json!({"affinity": {"podAffinity": {REQUIRED: own_kind}}})), -1, [Fits, PREEMPTION]),
         // It would remove the very pod that it has to be beside.
         (merged(big, &affinity("podAffinity", "other", "zone")), -1, [Fits, lacks("cpu")]),
     ] {
@@ -254,6 +257,11 @@ fn a_read_write_once_pod_claim_is_free_only_when_its_pod_is_gone() {
     bind(&mut world, "data", spec(json!({"accessModes": ["ReadWriteOncePod"]})), json!({}));
     assert_eq!(fits(&world, HANDOVER), [const { Excluded(Volume) }; 3]);
     assert_eq!(fits(&world, GONE), [Fits, Fits, Fits]);
+
+    world.pod("holder", "b", &[spec(mounts("data")), spec(json!({"priority": -1}))]);
+    assert_eq!(fits(&world, GONE), [Excluded(Volume), PREEMPTION, Excluded(Volume)]);
+    world.pod("web-0", "a", &[spec(mounts("data")), spec(json!({"schedulerName": "batch"}))]);
+    assert_eq!(fits(&world, GONE)[1], Unknown(Unmodelled::OwnScheduler));
 }
 
 #[test]

@@ -17,13 +17,15 @@ use drydock::{
 
 use self::{clusters::Cluster, dice::Dice, judge::Tally, stage::Stage};
 
+const USUAL_PODS: u64 = 3000;
+
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
 }
 
 #[tokio::test]
 async fn the_model_agrees_with_the_scheduler_about_every_pod_and_node() {
-    let (first_seed, pods) = (setting("PLACEMENT_SEED", 1), setting("PLACEMENT_PODS", 3000));
+    let (first_seed, pods) = (setting("PLACEMENT_SEED", 1), setting("PLACEMENT_PODS", USUAL_PODS));
     let stage = Stage::start().await;
     let mut tally = Tally::default();
 
@@ -50,5 +52,8 @@ async fn the_model_agrees_with_the_scheduler_about_every_pod_and_node() {
 
     println!("{tally}");
     tally.assert_agreement();
-    tally.assert_variety();
+    // A short run, as for one failing seed, cannot give every answer.
+    if pods >= USUAL_PODS {
+        tally.assert_variety();
+    }
 }
