@@ -46,8 +46,7 @@ impl LookedUp {
     }
 
     pub fn lease_held_by(&self, pod: &Pod) -> Option<&Lease> {
-        let answer = self.get(&Lookup::Leases)?;
-        answer.leases.iter().find(|lease| lease.is_held_by(pod, answer.at))
+        self.get(&Lookup::Leases)?.leases.iter().find(|lease| lease.is_held_by(pod))
     }
 
     pub fn device_claim(&self, namespace: &Text, name: &str) -> Option<&DeviceClaim> {
@@ -60,7 +59,10 @@ impl Lookup {
         let mut answer = Answer { at: Timestamp::now(), ..Answer::default() };
         match self {
             // A leader's Lease need not be in its pod's namespace. The nodes' own are many, and of no interest.
-            Self::Leases => answer.leases = if_served(client, "", "metadata.namespace!=kube-node-lease").await?,
+            Self::Leases => {
+                answer.leases = if_served(client, "", "metadata.namespace!=kube-node-lease").await?;
+                answer.leases.retain(|lease| !lease.is_abandoned(answer.at));
+            }
             Self::AutoscalerEvents(namespace) => {
                 let selectors = SCALING_UP.iter().chain([&NOT_SCALING_UP]).map(|reason| format!("reason={reason}"));
                 let lists = selectors.map(async |fields| if_served(client, namespace, &fields).await);

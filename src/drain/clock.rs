@@ -62,9 +62,9 @@ impl<'a> Clock<'a> {
         self.within(start, period)
     }
 
-    /// The last answer, if there is one. It is asked for again when it grows old.
-    pub fn look_up<'w>(&self, lookup: Lookup, world: &'w World) -> Option<&'w Answer> {
-        let answer = world.looked_up.get(&lookup);
+    /// The last answer, if it was read at `since` or later. It is asked for again when it grows old.
+    pub fn look_up<'w>(&self, lookup: Lookup, since: Timestamp, world: &'w World) -> Option<&'w Answer> {
+        let answer = world.looked_up.get(&lookup).filter(|answer| answer.at >= since);
         if answer.is_none_or(|answer| self.now >= answer.at + FRESH) {
             self.lookups.borrow_mut().insert(lookup);
         }

@@ -95,7 +95,7 @@ impl<'a> Subject<'_, 'a> {
         if shortfall.wait.is_none() {
             return false;
         }
-        if pass.clock.look_up(Lookup::Quotas(namespace.clone()), pass.world).is_none() {
+        if pass.clock.look_up(Lookup::Quotas(namespace.clone()), pass.started, pass.world).is_none() {
             return true;
         }
         let own = workload.active().filter(|pod| !pass.is_released(pod) && !pass.is_going(pod)).count();
@@ -119,11 +119,11 @@ impl<'a> Subject<'_, 'a> {
         let Some(workload) = self.workload.as_ref().filter(|workload| self.serves_for_a_rollout(workload)) else {
             return Verdict::GiveBack;
         };
-        let stands_by = |pod: &Pod| {
-            let is_running = pod.phase == PodPhase::Running && !pod.ready && pod.trouble.is_none();
-            is_running && self.pass.clock.within(pod.changed_plus(pod.lifecycle.startup_seconds), STANDBY).is_none()
-        };
-        if workload.active().any(stands_by) && matches!(self.leader_loss(workload), Ok(Some(_))) {
+        let stands_by = |pod: &&Pod| pod.phase == PodPhase::Running && !pod.ready && pod.trouble.is_none();
+        let overdue = workload.active().filter(stands_by).map(|successor| successor.ready_due() + STANDBY).min();
+        if let Some(since) = overdue.filter(|since| self.pass.clock.passed(*since))
+            && let Ok(Some(_)) = self.leader_loss(workload, since)
+        {
             return Verdict::GiveBack;
         }
         let shortfall = self.pass.shortfall(workload);

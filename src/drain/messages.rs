@@ -92,6 +92,10 @@ impl Subject<'_, '_> {
             Obstacle::NotCreated { why: Some(why) } => {
                 (Reason::ReplacementFailing, format!("Its ReplicaSet cannot create a pod: {why}. Lift that limit."))
             }
+            Obstacle::NotCreated { why: None } if self.workload.as_ref().is_some_and(|it| it.is_counted) => (
+                Reason::ReplacementFailing,
+                "Its controller has not created a missing pod, or it was scaled down, which drydock can't read.".into(),
+            ),
             Obstacle::NotCreated { why: None } => {
                 (Reason::ReplacementFailing, "Its controller has not created a missing pod. See its Events.".into())
             }

@@ -97,7 +97,7 @@ impl<'a> Pass<'a> {
     /// Whether its ResourceClaims, if it has any, have been looked up.
     pub fn knows_devices_of(&self, pod: &Pod) -> bool {
         pod.placement.device_claims.is_empty()
-            || self.clock.look_up(Lookup::DeviceClaims(pod.meta.namespace.clone()), self.world).is_some()
+            || self.clock.look_up(Lookup::DeviceClaims(pod.meta.namespace.clone()), self.started, self.world).is_some()
     }
 
     /// The wait for a node that some pod is already on.

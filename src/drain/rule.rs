@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     ClosedBudget, Cost, NoHandover, Obstacle, Verdict, Wait,
@@ -144,9 +144,9 @@ impl<'a> Subject<'_, 'a> {
         no_handover: &NoHandover,
     ) -> Result<Option<Cost>, Wait> {
         let (pass, pod) = (self.pass, self.pod);
-        if shortfall.broken.is_none()
-            && !shortfall.standing_by.is_empty()
-            && let Some(loss) = self.leader_loss(workload)?
+        let overdue = shortfall.standing_by.iter().map(|successor| pass.options.patience.after(successor.ready_due()));
+        if let Some(since) = overdue.max().filter(|_| shortfall.broken.is_none())
+            && let Some(loss) = self.leader_loss(workload, since)?
         {
             return Ok(Some(loss));
         }
@@ -165,13 +165,13 @@ impl<'a> Subject<'_, 'a> {
     }
 
     /// Some controllers are Ready only while they lead, so a successor can't be until this pod has gone.
-    pub fn leader_loss(&self, workload: &Workload) -> Result<Option<Cost>, Wait> {
+    pub fn leader_loss(&self, workload: &Workload, suspected_since: Timestamp) -> Result<Option<Cost>, Wait> {
         let pass = self.pass;
         let rollout_would_let_it_go = workload.deployment.is_some_and(|deployment| deployment.max_unavailable > 0);
         if !rollout_would_let_it_go || workload.available.len() > 1 {
             return Ok(None);
         }
-        pass.clock.look_up(Lookup::Leases, pass.world).ok_or(Wait::Answer)?;
+        pass.clock.look_up(Lookup::Leases, suspected_since, pass.world).ok_or(Wait::Answer)?;
         Ok(pass.world.looked_up.lease_held_by(self.pod).map(|lease| Cost::Leader { lease: lease.meta.to_string() }))
     }
 

@@ -106,7 +106,7 @@ impl<'a> Pass<'a> {
 
     /// Whether a pod that is not Ready may still become so in the ordinary way.
     pub fn is_starting(&self, pod: &Pod) -> bool {
-        self.clock.within(pod.changed_plus(pod.lifecycle.startup_seconds), self.options.patience.0).is_some()
+        !self.clock.passed(self.options.patience.after(pod.ready_due()))
     }
 
     fn await_creation(&self, workload: &Workload) -> Result<Obstacle, Wait> {
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
     /// A ReplicaSet goes on reporting a quota's refusal until its next try.
     fn quota_has_room_again(&self, refusal: &str, workload: &Workload) -> bool {
         let Some(pod) = workload.active().next().filter(|_| refusal.contains(EXCEEDED_QUOTA)) else { return false };
-        self.clock.look_up(Lookup::Quotas(pod.meta.namespace.clone()), self.world).is_none_or(|answer| {
+        self.clock.look_up(Lookup::Quotas(pod.meta.namespace.clone()), self.started, self.world).is_none_or(|answer| {
             answer.quotas.iter().any(|quota| quota.explains(refusal)) && self.world.exceeded_quota(pod, &[]).is_none()
         })
     }
@@ -159,7 +159,7 @@ impl<'a> Pass<'a> {
     fn await_autoscaler(&self, pod: &Pod, workload: &Workload) -> Result<(), Wait> {
         let pending = || workload.active().filter(|pod| pod.node.is_none());
         let lookup = Lookup::AutoscalerEvents(pod.meta.namespace.clone());
-        let answer = self.clock.look_up(lookup.clone(), self.world);
+        let answer = self.clock.look_up(lookup.clone(), self.started, self.world);
         let events = answer.iter().flat_map(|answer| &answer.events);
         let about_them = events.filter(|event| pending().any(|pod| pod.meta.uid == event.pod.uid));
         // A cluster can have both autoscalers, and a no from one does not undo the other's yes.
@@ -171,12 +171,9 @@ impl<'a> Pass<'a> {
             Some(_) => return Ok(()),
             None => (false, pending().map(|pod| pod.meta.created).min().unwrap_or(self.now) + AUTOSCALER_ANSWER),
         };
-        if self.clock.passed(until) {
-            // Silence counts only in a list that was made after the time was up.
-            if answer.is_some_and(|answer| answer.at >= until) {
-                return Ok(());
-            }
-            self.clock.lookups.borrow_mut().insert(lookup);
+        // Silence counts only in a list that was made after the time was up.
+        if self.clock.passed(until) && self.clock.look_up(lookup, until, self.world).is_some() {
+            return Ok(());
         }
         Err(Wait::Autoscaler { pod: pod.meta.to_string(), scheduler: schedulers_words(pod).into(), answered, until })
     }

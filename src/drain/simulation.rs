@@ -80,7 +80,7 @@ impl Model {
             };
             (0..*replicas).for_each(|_| model.create_pod(index, true));
         }
-        model.cache.looked_up.insert(Lookup::Quotas(NAMESPACE.into()), Answer::default());
+        model.cache.looked_up.insert(Lookup::Quotas(NAMESPACE.into()), Answer { at: at(0), ..Answer::default() });
         model.sync();
         model
     }

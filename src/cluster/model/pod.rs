@@ -178,6 +178,12 @@ impl Pod {
         Timestamp::UNIX_EPOCH + SignedDuration::from_secs(i64::from(self.changed) + i64::from(seconds))
     }
 
+    /// When a pod that is not Ready should be, by its own probes.
+    pub fn ready_due(&self) -> Timestamp {
+        let ran_later = self.started.map_or(0, |started| started.get().saturating_sub(self.changed));
+        self.changed_plus(ran_later.saturating_add(self.lifecycle.startup_seconds))
+    }
+
     /// The labels that its replacement will have: its own, as they were before any handover.
     pub fn template_labels(&self) -> Cow<'_, Labels> {
         match &self.handover {

@@ -32,10 +32,13 @@ impl From<Parts<coordination::LeaseSpec>> for Lease {
 
 impl Lease {
     /// By convention a holder's identity begins with its pod's name.
-    pub fn is_held_by(&self, pod: &Pod, now: Timestamp) -> bool {
+    pub fn is_held_by(&self, pod: &Pod) -> bool {
         let rest = self.holder.strip_prefix(&*pod.meta.name);
         rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric()))
-            && self.renewed.is_none_or(|renewed| now.duration_since(renewed) < ABANDONED)
+    }
+
+    pub fn is_abandoned(&self, now: Timestamp) -> bool {
+        self.renewed.is_some_and(|renewed| now.duration_since(renewed) > ABANDONED)
     }
 }
 

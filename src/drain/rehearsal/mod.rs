@@ -104,17 +104,13 @@ impl Rehearsal {
         played
     }
 
-    /// Nothing that has not been looked up exists, and no autoscaler answers.
+    /// Every answer is what it was. Nothing that has not been looked up exists, so no autoscaler answers.
     fn answer(&mut self, lookups: &BTreeSet<Lookup>, now: Timestamp) -> bool {
-        let is_wanted = |lookup: &&Lookup| match self.world.looked_up.get(lookup) {
-            Some(known) => matches!(lookup, Lookup::AutoscalerEvents(_)) && known.at < now,
-            None => true,
-        };
-        let wanted: Vec<_> = lookups.iter().filter(is_wanted).cloned().collect();
-        for lookup in &wanted {
-            self.world.looked_up.insert(lookup.clone(), Answer { at: now, ..Answer::default() });
+        for lookup in lookups {
+            let known = self.world.looked_up.get(lookup).cloned().unwrap_or_default();
+            self.world.looked_up.insert(lookup.clone(), Answer { at: now, ..known });
         }
-        !wanted.is_empty()
+        !lookups.is_empty()
     }
 
     fn carry_out(&mut self, decision: &Decision, node: &Node, played: &mut Played) -> bool {

@@ -153,5 +153,5 @@ impl Rehearsal {
 
 /// Ready, and for longer than any minReadySeconds.
 pub(super) fn running(pod: Pod) -> Pod {
-    Pod { phase: PodPhase::Running, ready: true, changed: 0, trouble: None, ..pod }
+    Pod { phase: PodPhase::Running, ready: true, changed: 0, started: None, trouble: None, ..pod }
 }

@@ -53,7 +53,7 @@ impl Rehearsal {
         };
         let has_kubelet = |pod: &Pod| world.node_of_pod(pod).is_some_and(|node| node.ready);
         for pod in world.pods.iter().filter(|pod| !pod.is_serving() && has_kubelet(pod)) {
-            let waited = now.duration_since(pod.changed_plus(pod.lifecycle.startup_seconds));
+            let waited = now.duration_since(pod.ready_due());
             if overdue_at(pod).is_some_and(|at| at > now) {
                 rehearsal.evict(pod);
             } else if pod.is_active() && pod.trouble.is_none() && waited < patience {

@@ -88,7 +88,11 @@ fn a_leader_goes_only_on_all_the_evidence() {
         let mut drain = handing_over("b", plain(), successor);
         drain.world.strategy("web", json!({"rollingUpdate": {"maxUnavailable": max_unavailable}}));
         let leases = vec![object("lock", spec(json!({"holderIdentity": holder})))];
-        drain.after(second).finds(Lookup::Leases, Answer { leases, ..Answer::default() }).is(expected);
+        drain.finds(Lookup::Leases, Answer::default()).after(second);
+        if expected == "Evict" {
+            drain.is("WaitingForReplacement").says("an answer");
+        }
+        drain.finds(Lookup::Leases, Answer { leases, ..Answer::default() }).is(expected);
     }
 }
 

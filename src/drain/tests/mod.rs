@@ -28,7 +28,7 @@ struct Case {
 fn case(build: impl FnOnce(&mut World) -> &mut World) -> Case {
     let mut world = World::with_nodes(&["b", "c"]);
     build(world.node("a", taken_out()));
-    world.looked_up.insert(Lookup::Quotas(NAMESPACE.into()), Answer::default());
+    world.looked_up.insert(Lookup::Quotas(NAMESPACE.into()), Answer { at: at(0), ..Answer::default() });
     Case { world, spec: json!({}), ledger: Ledger::default(), second: 0, forced: false }
 }
 
