@@ -46,7 +46,7 @@ impl Controller {
             self.fleet.wake_in(Task::Report, REPORT_DELAY);
         }
         *last = Admitted { verdicts: admission.verdicts, statuses: admission.statuses, took: began.elapsed() };
-        admission.recheck_at
+        admission.recheck_at.map(|at| at.max(Timestamp::now() + last.rest()))
     }
 
     async fn report_policies(&self) -> kube::Result<()> {

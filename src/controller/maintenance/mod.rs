@@ -64,6 +64,13 @@ struct Admitted {
     took: Duration,
 }
 
+impl Admitted {
+    /// Admission looks at the whole cluster, so it gets at most a fifth of the time.
+    fn rest(&self) -> Duration {
+        self.took * 4
+    }
+}
+
 /// What is remembered about a node only to save writes. Losing it costs a repeated Event at most.
 #[derive(Default)]
 struct Notes {

@@ -214,5 +214,6 @@ fn plan_undo(name: &Text, claims: &[Facts], drains: &[&Plan], world: &World, led
     let node = world.nodes.named(name).map_or(&absent, |node| node);
     let options =
         &Options::resolve(claims.first().and_then(|facts| facts.standing.claim.spec.drain.as_ref()), node, world);
-    Drain { world, node, options, ledger, started: now, forced: false, now }.undo(drains)
+    let started = claims.iter().filter_map(|facts| facts.standing.claim.drain_grant()).map(|grant| grant.at.0).min();
+    Drain { world, node, options, ledger, started: started.unwrap_or_default(), forced: false, now }.undo(drains)
 }

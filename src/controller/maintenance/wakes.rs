@@ -21,8 +21,7 @@ impl Subscriber for Controller {
     fn changed(&self, change: &Change, world: &World) {
         let meta = change.meta;
         if matches!(change.kind, Kind::Claim | Kind::Policy | Kind::Node) {
-            // Admission looks at the whole fleet, so it gets at most a fifth of the time.
-            self.fleet.wake_in(Task::Admit, self.admission.lock().took * 4);
+            self.fleet.wake_in(Task::Admit, self.admission.lock().rest());
         }
         if change.removed && matches!(change.kind, Kind::Pod | Kind::Budget | Kind::Job) {
             self.ledger.lock().forget(&meta.uid, Timestamp::now());
