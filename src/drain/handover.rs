@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
-    Action, NoHandover, Verdict,
+    Action, NoHandover, Refusal, Verdict,
     ledger::Verb,
     places::{Old, Place},
     rule::Subject,
@@ -21,7 +21,7 @@ use crate::{
     },
     cluster::{
         Lookup, World,
-        model::{Deployment, Handover, Owner, Pod, PodPhase},
+        model::{Handover, Owner, Pod, PodPhase},
     },
     neighbours::PREFER_NO_EVICTION,
 };
@@ -49,7 +49,7 @@ impl<'a> Subject<'_, 'a> {
         if let Some(object) = selects_on_hash(pod, world) {
             return Some(NoHandover::SelectsOnHash(object));
         }
-        let passing = self.no_handover_now(workload, deployment);
+        let passing = self.no_handover_now(workload);
         // Looking for a place is the dear part, and only for a lone replica does it matter which reason is given.
         if passing.is_some() && workload.replicas > 1 {
             return passing;
@@ -64,7 +64,7 @@ impl<'a> Subject<'_, 'a> {
         }
     }
 
-    fn no_handover_now(&self, workload: &Workload<'a>, deployment: &Deployment) -> Option<NoHandover> {
+    fn no_handover_now(&self, workload: &Workload<'a>) -> Option<NoHandover> {
         let (pass, pod) = (self.pass, self.pod);
         if pass.is_released(pod) {
             return Some(NoHandover::AlreadyReleased);
@@ -72,19 +72,35 @@ impl<'a> Subject<'_, 'a> {
         if self.closed_budget().is_some_and(|budget| !budget.opens_with_surge(workload)) {
             return Some(NoHandover::WouldNotOpenBudget);
         }
-        // A pod that is being evicted counts until the eviction is accepted, as one that a rollout deletes would.
-        let released = workload.active().filter(|pod| pass.is_released(pod) && !pass.ledger.is_removed(pod)).count();
-        let in_sets: usize = workload.replica_sets.iter().map(|set| set.replicas.max(pass.pods_in(set))).sum();
-        let has_room = in_sets.max(deployment.replicas) + released < deployment.replicas + deployment.max_surge;
-        // A rollout takes whatever surge comes free, at once.
-        if !has_room || workload.is_rolling_out() || !is_wanted(pod, pass.world) {
+        if let Some(attempt) = pass.ledger.attempt(pod, Verb::Release)
+            && let Some(words) = attempt.refusal().and_then(Refusal::words)
+        {
+            return Some(NoHandover::Refused { words: words.into(), for_good: attempt.is_hopeless() });
+        }
+        if !self.has_surge_left(workload) {
             return Some(NoHandover::SurgeInUse);
         }
-        if self.would_only_be_slowed_by_quota(workload) {
-            return Some(NoHandover::NoQuota);
-        }
-        let attempt = pass.ledger.attempt(pod, Verb::Release)?;
-        Some(NoHandover::Refused { words: attempt.refusal()?.words()?.into(), for_good: attempt.is_hopeless() })
+        self.would_only_be_slowed_by_quota(workload).then_some(NoHandover::NoQuota)
+    }
+
+    fn has_surge_left(&self, workload: &Workload<'a>) -> bool {
+        let (pass, Some(deployment)) = (self.pass, workload.deployment) else { return false };
+        // A pod that is being evicted counts until the eviction is accepted, as one that a rollout deletes would.
+        let others = workload.active().filter(|pod| pod.meta.uid != self.pod.meta.uid);
+        let released = others.filter(|pod| pass.may_be_released(pod) && !pass.ledger.is_removed(pod));
+        let in_sets: usize = workload.replica_sets.iter().map(|set| set.replicas.max(pass.pods_in(set))).sum();
+        // A rollout takes whatever surge comes free, at once.
+        in_sets.max(deployment.replicas) + released.count() < deployment.replicas + deployment.max_surge
+            && !workload.is_rolling_out()
+            && is_wanted(self.pod, pass.world)
+    }
+
+    /// Whether a handover would start now, had it not been refused before.
+    pub(super) fn is_worth_another_release(&self) -> bool {
+        let Some(workload) = self.workload.as_ref().filter(|_| self.is_preserved) else { return false };
+        self.pass.ledger.attempt(self.pod, Verb::Release).is_some()
+            && matches!(self.no_handover(workload), Some(NoHandover::Refused { .. }))
+            && self.has_surge_left(workload)
     }
 
     /// A ReplicaSet that is refused a pod tries ever more slowly, also for the replacements of evicted ones. So while

@@ -103,8 +103,12 @@ impl Ledger {
     }
 
     /// A release that was refused before is tried again, but not counted on.
-    pub(super) fn may_be_released(&self, pod: &Pod) -> bool {
+    pub(super) fn is_being_released(&self, pod: &Pod) -> bool {
         self.attempt(pod, Verb::Release).is_some_and(Attempt::is_expected_to_pass)
+    }
+
+    pub(super) fn may_be_released(&self, pod: &Pod) -> bool {
+        self.may_have(pod, Verb::Release)
     }
 
     pub(super) fn may_be_restored(&self, pod: &Pod) -> bool {

@@ -32,18 +32,26 @@ impl Subject<'_, '_> {
             Verdict::Delete => self.paced(Some(Action::Delete { grace: pass.options.grace_period_seconds })),
             Verdict::HandOver => self.paced(release()),
             Verdict::Evict(_) => self.evict(),
-            Verdict::Stuck(Obstacle::HandoverRefused(_)) => (self.paced(release()).0, self.explain(verdict)),
-            Verdict::Wait(Wait::Answer) => match pass.ledger.attempt(pod, Verb::Release) {
-                Some(attempt) if attempt.refusal().is_some() && pod.handover.is_none() => self.paced(release()),
-                _ => (None, self.last_refusal(Verb::Evict).or_else(|| self.explain(verdict))),
-            },
             _ if self.is_knock(verdict) => {
                 let (action, denial) = self.paced(Some(self.eviction()));
                 let denial = denial.filter(|blocker| blocker.reason == BlockerReason::EvictionDenied);
                 (action.filter(|_| self.lanes_are_free()), denial.or_else(|| self.explain(verdict)))
             }
-            Verdict::Wait(_) | Verdict::Stuck(_) => (None, self.explain(verdict)),
+            Verdict::Wait(Wait::Owner) => (None, self.explain(verdict)),
+            Verdict::Wait(_) | Verdict::Stuck(_) => {
+                let tries_again = verdict.ends_in_removal() && self.is_worth_another_release();
+                (if tries_again { self.paced(release()).0 } else { None }, self.explain_or_quote(verdict))
+            }
         }
+    }
+
+    /// While it waits for an answer, the last one says more.
+    fn explain_or_quote(&self, verdict: &Verdict) -> Option<Blocker> {
+        let quoted = match verdict {
+            Verdict::Wait(Wait::Answer) => self.last_refusal(Verb::Evict).or_else(|| self.last_refusal(Verb::Release)),
+            _ => None,
+        };
+        quoted.or_else(|| self.explain(verdict))
     }
 
     /// A budget that nothing is about to open is tried all the same: a webhook may start a migration at the request.

@@ -18,6 +18,8 @@ pub(super) struct Pass<'a> {
     /// By UID: pods that this pass evicts or deletes, and pods that it releases.
     pub taken: HashSet<Text>,
     pub released: HashSet<Text>,
+    /// Pods that it tries to release once more.
+    pub retried: HashSet<Text>,
     /// Workloads whose controllers now have a pod to make.
     pub touched: HashSet<Text>,
     /// Budgets that this pass sends an eviction under.
@@ -51,6 +53,7 @@ impl<'a> Pass<'a> {
             clock: Clock::new(drain.now, drain.ledger.timers(&drain.node.meta.name)),
             taken: HashSet::new(),
             released: HashSet::new(),
+            retried: HashSet::new(),
             touched: HashSet::new(),
             lanes: HashSet::new(),
             workloads: Memo::default(),
@@ -93,7 +96,12 @@ impl<'a> Pass<'a> {
     }
 
     pub fn is_released(&self, pod: &Pod) -> bool {
-        pod.handover.is_some() || self.released.contains(&pod.meta.uid) || self.ledger.may_be_released(pod)
+        pod.handover.is_some() || self.released.contains(&pod.meta.uid) || self.ledger.is_being_released(pod)
+    }
+
+    /// Also true while a release that was refused before is tried again. Such a pod uses up surge.
+    pub fn may_be_released(&self, pod: &Pod) -> bool {
+        self.is_released(pod) || self.retried.contains(&pod.meta.uid) || self.ledger.may_be_released(pod)
     }
 
     /// How many pods a ReplicaSet counts as its own, or is about to.

@@ -176,6 +176,9 @@ impl<'a> Pass<'a> {
         if matches!(decision.action, Some(Action::Evict { .. })) {
             self.lanes.extend(decision.circumstances.lane().map(|(budget, _)| budget.clone()));
         }
+        if matches!(decision.action, Some(Action::Release { .. })) && decision.verdict != Verdict::HandOver {
+            self.retried.insert(pod.meta.uid.clone());
+        }
         // A pod that was refused before will probably be again, and should not keep the others from being tried.
         let is_new = acts && !self.ledger.is_going(pod) && (decision.action.is_some() || decision.blocker.is_none());
         match decision.verdict {

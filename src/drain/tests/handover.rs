@@ -163,3 +163,10 @@ fn a_quota_without_room_leaves_a_workload_to_evictions_and_stalls_it_only_while_
     refused.world.pod("web-1", "a", &[released()]);
     refused.finds(lookup(), quota("1")).is("ReplacementFailing!").says("exceeded quota");
 }
+
+#[test]
+fn refused_handovers_are_tried_again_within_the_surge() {
+    let mut drain = case(|w| w.deployment("web", &["a"; 2], plain()).budget("web", "web", [2, 2, 2], plain()));
+    let denied = || Outcome::Refused(Refusal::Denied("labels are frozen".into()));
+    drain.answer(denied()).answer(denied()).after(1).is("Release+DisruptionBudget! DisruptionBudget!").says("frozen");
+}
