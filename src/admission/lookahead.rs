@@ -13,10 +13,11 @@ use crate::{
         rehearsal::{Packing, Played, Rehearsal},
     },
     placement,
+    text::some_of,
 };
 
 /// In one pass, this many claims may be rehearsed without being admitted. The rest wait for a later pass.
-const TRIES: usize = 64;
+const TRIES: usize = 256;
 
 /// The remedy for a conflict, as a field of the claim.
 pub const BUDGETS_ONLY: &str = "spec.drain.availability: BudgetsOnly";
@@ -69,6 +70,22 @@ impl<'a> Lookahead<'a> {
         }
         self.rehearsal = Some(rehearsal);
         prospect
+    }
+
+    /// Why a claim that only cordons its node has to wait, if it does.
+    pub fn try_cordon(&mut self, node: &'a Node) -> Option<Hold> {
+        let moving = self.drains.iter().filter(|(claim, _)| claim.is_draining() || claim.grant().is_none());
+        let others = Some(some_of(moving.map(|(_, node)| &node.meta))).filter(|names| !names.is_empty())?;
+        let options = Options::resolve(None, node, self.world);
+        let mut rehearsal = self.rehearsal.take().unwrap_or_else(|| self.play_drains_in_progress(&options));
+        let before = rehearsal.checkpoint();
+        let stranded = rehearsal.cordon_ahead_of_arrivals(&node.meta.name);
+        if stranded.is_some() {
+            rehearsal.go_back(before);
+        }
+        self.rehearsal = Some(rehearsal);
+        let message = format!("It is the last place for {}, so it waits for the drain of {others}.", stranded?.meta);
+        Some(Hold::new(HoldReason::WorkloadConflict, message))
     }
 
     fn play_drains_in_progress(&mut self, options: &Options) -> Rehearsal {

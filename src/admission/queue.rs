@@ -9,7 +9,10 @@ use super::{
     fleet::Fleet,
     lookahead::{Lookahead, Prospect},
 };
-use crate::cluster::model::{Claim, Node};
+use crate::{
+    api::Stage,
+    cluster::model::{Claim, Node},
+};
 
 /// A requester makes its claims one after another. One that can't finish leaves its slot to those that follow, until
 /// none has come for this long.
@@ -30,7 +33,9 @@ pub(super) fn serve<'a>(
     let mut served = Vec::new();
     while let Some((claim, node, has_lagged)) = line.pop_front() {
         let mut hold = deadlock::still_yielding(claim, fleet.world).or_else(|| fleet.objection(claim, node));
-        if hold.is_none() && fleet.starts_a_drain(claim, node) {
+        if hold.is_none() && claim.spec.stage == Stage::Cordon && node.in_service() {
+            hold = lookahead.try_cordon(node);
+        } else if hold.is_none() && fleet.starts_a_drain(claim, node) {
             let has_to_wait = if has_lagged { may_be_overtaken(claim) } else { lookahead.is_exhausted() };
             let prospect = match has_to_wait {
                 true => {

@@ -181,6 +181,14 @@ fn a_node_waits_while_it_would_stop_a_drain_or_strand_its_pod() {
 }
 
 #[test]
+fn a_cordon_waits_while_its_node_is_the_last_place_for_a_pod_that_is_moving() {
+    let cordon = || json!({"spec": {"stage": "Cordon"}});
+    let mut world =
+        pool_of(&["a", "b", "c"], 3, |w| w.deployment("web", &["a"], up()).claim("a", "a", admitted("Drain", 0)));
+    assert_eq!(verdicts(world.claim("b", "b", cordon()).claim("c", "c", cordon())), "- go WorkloadConflict");
+}
+
+#[test]
 fn a_claim_that_can_finish_goes_before_an_older_one_that_cannot() {
     let queued_at = |second| json!({"status": {"queuedSince": at(second)}});
     let mut world = pool_of(&["a", "b"], 1, |w| w.pod("bare", "a", &[]).claim("a", "a", queued_at(-1)));

@@ -96,15 +96,13 @@ impl World {
         claims.filter_map(|name| self.volume_claims.get(&pod.meta.namespace, name)?.volume.as_ref())
     }
 
-    /// The quota and the limit that one more pod like this would exceed, after `pending` have been created. It knows only
-    /// quotas that have been looked up.
-    pub fn exceeded_quota(&self, pod: &Pod, pending: &[&Pod]) -> Option<String> {
+    /// The quota and the limit that this many more pods like `pod` would exceed. It knows only quotas that were looked up.
+    pub fn exceeded_quota(&self, pod: &Pod, more: usize) -> Option<String> {
         let namespace = &pod.meta.namespace;
         let present = self.pods.in_namespace(namespace).map(|pod| &**pod).filter(|pod| !pod.is_finished());
-        let all = present.chain(pending.iter().copied());
         let mut quotas = self.looked_up.get(&Lookup::Quotas(namespace.clone()))?.quotas.iter();
         quotas.find_map(|quota| {
-            Some(format!("{EXCEEDED_QUOTA}: {} ({})", quota.meta.name, quota.exceeded_by(pod, all.clone())?))
+            Some(format!("{EXCEEDED_QUOTA}: {} ({})", quota.meta.name, quota.exceeded_by(pod, more, present.clone())?))
         })
     }
 

@@ -65,7 +65,7 @@ impl<'a> Clock<'a> {
     /// The last answer, if it was read at `since` or later. It is asked for again when it grows old.
     pub fn look_up<'w>(&self, lookup: Lookup, since: Timestamp, world: &'w World) -> Option<&'w Answer> {
         let answer = world.looked_up.get(&lookup).filter(|answer| answer.at >= since);
-        if answer.is_none_or(|answer| self.now >= answer.at + FRESH) {
+        if answer.is_none_or(|answer| self.now.duration_since(answer.at) >= FRESH) {
             self.lookups.borrow_mut().insert(lookup);
         }
         answer

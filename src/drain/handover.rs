@@ -115,8 +115,8 @@ impl<'a> Subject<'_, 'a> {
             return true;
         }
         let own = workload.active().filter(|pod| !pass.is_released(pod) && !pass.is_going(pod)).count();
-        let uncreated = vec![self.pod; workload.replicas.saturating_sub(own)];
-        pass.world.exceeded_quota(self.pod, &uncreated).is_some()
+        let uncreated = workload.replicas.saturating_sub(own);
+        pass.world.exceeded_quota(self.pod, 1 + uncreated).is_some()
     }
 
     /// Whether a released pod should go back to its ReplicaSet although the drain goes on.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{ClosedBudget, Cost, NoHandover, Obstacle, Task, Verdict, Wait, rule::Subject};
 use crate::{
-    api::{Blocker, BlockerReason as Reason, Effect, Outage, Remedy},
+    api::{Availability, Blocker, BlockerReason as Reason, Effect, Outage, Remedy},
     cluster::model::{Budget, EmptyDir},
     placement::Fit,
     text::{quote, some_of},
@@ -219,10 +219,15 @@ impl Subject<'_, '_> {
         let left = self.left_elsewhere(workload);
         let keeps_one =
             self.is_preserved || self.budgets.iter().any(|covered| covered.budget.counts.desired_healthy > 0);
+        let is_by_a_rule = !self.is_preserved && pass.options.availability == Availability::Preserve;
+        let is_short = left < workload.floor(false);
         let why = match verdict {
             Verdict::Evict(Some(cost)) => cost.to_string(),
             Verdict::Evict(None) if left == 0 && !keeps_one => "only its budgets are obeyed".into(),
-            Verdict::Delete if left == 0 => "it is deleted past any budget".into(),
+            Verdict::Evict(None) if is_by_a_rule && self.budgets.is_empty() && is_short => {
+                "an Evict rule lets it go".into()
+            }
+            Verdict::Delete if left == 0 || is_short => "it is deleted past any budget".into(),
             _ => return None,
         };
         let (effect, state) = match left {

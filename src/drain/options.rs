@@ -30,6 +30,11 @@ pub struct Options {
 
 impl Options {
     pub fn resolve(own: Option<&DrainSpec>, node: &Node, world: &World) -> Self {
+        Self::resolve_with(own, None, node, world)
+    }
+
+    /// As if one more policy, with `extra` as its `drain`, selected the node.
+    pub fn resolve_with(own: Option<&DrainSpec>, extra: Option<&DrainSpec>, node: &Node, world: &World) -> Self {
         let mut own = own.cloned().unwrap_or_default();
         let forbids_force = world.policies_of(node).any(|policy| policy.spec.forbid_force);
         // Admission refuses such a claim, but it can be edited, or the policy made, afterwards.
@@ -41,7 +46,7 @@ impl Options {
         }
         let unset = DrainSpec::default();
         let policies: Vec<_> =
-            world.policies_of(node).map(|policy| policy.spec.drain.as_ref().unwrap_or(&unset)).collect();
+            world.policies_of(node).map(|policy| policy.spec.drain.as_ref().unwrap_or(&unset)).chain(extra).collect();
         macro_rules! field {
             ($name:ident, $most_cautious:ident) => {
                 own.$name.or_else(|| policies.iter().filter_map(|policy| policy.$name).$most_cautious())
@@ -60,13 +65,6 @@ impl Options {
             policy_rules: policies.iter().map(|policy| policy.rules.clone()).collect(),
             own_rules: own.rules,
         }
-    }
-
-    /// As if one more policy with this `drain` selected the node.
-    pub fn with_policy(mut self, drain: &DrainSpec) -> Self {
-        self.policy_rules.push(drain.rules.clone());
-        self.unmanaged_pods = drain.unmanaged_pods.unwrap_or(self.unmanaged_pods);
-        self
     }
 
     /// The rule that says how the pod leaves: the claim's first match, or else the most cautious of each policy's first.

@@ -32,20 +32,24 @@ impl Drain<'_> {
 
     /// Whether a costly eviction may go ahead: a drain that can't finish should cost no outage.
     pub(super) fn is_last_thing_left(&self, costly: &Decision, all: &[Decision]) -> bool {
+        let uses_volumes = |decision: &Decision| !decision.pod.volumes.claims.is_empty();
         let lets_it_go = |other: &Decision| match &other.verdict {
             Verdict::Stay(_) | Verdict::Leaving | Verdict::Wait(Wait::Partner { .. }) => true,
             Verdict::Evict(Some(_)) => other.rank >= costly.rank,
             // A storage operator opens its budget only after the pods that use its volumes have left.
-            Verdict::Wait(Wait::Operator { .. }) if !costly.pod.volumes.claims.is_empty() => true,
+            Verdict::Wait(Wait::Operator { .. }) if uses_volumes(costly) && !uses_volumes(other) => true,
             _ => self.ledger.is_removed(&other.pod) || other.rank.is_strictly_after(costly.rank),
         };
-        costly.has_turn && all.iter().all(|other| !other.needs_a_person() && lets_it_go(other))
+        // A costly eviction that keeps failing needs a person, and only another try can show that it no longer does.
+        let is_retry = costly.needs_a_person();
+        let stops_it = |other: &Decision| other.needs_a_person() && !(is_retry && other.verdict.is_costly());
+        costly.has_turn && all.iter().all(|other| !stops_it(other) && lets_it_go(other))
     }
 }
 
 impl Rank {
     /// Only the built-in place of critical pods gives way, when all that is ahead of them is blocked.
-    fn is_strictly_after(self, other: Self) -> bool {
+    pub fn is_strictly_after(self, other: Self) -> bool {
         self > other && (self.is_operator || self.order > other.order)
     }
 }

@@ -75,19 +75,21 @@ impl<'a> Pass<'a> {
         let gone = |other: &Pod| is_going(other) || is_drained_away(other);
         let back = |node: &Node| if node.meta.uid == here.meta.uid { NodeIs::Cordoned } else { NodeIs::Back };
         let scheduler = Scheduler::new(pod, world, Assume { gone: &gone, node: &back, ..soon });
-        let mut is_withheld = false;
+        let (mut awaited, mut is_withheld) = (None, false);
         away.sort_by_key(|(out, _)| *out);
         for (out, node) in away {
             let fit = scheduler.fit(node);
             if !fit.is_possible() {
                 note(fit);
             } else if let Some(wait) = self.wait_for(node, out) {
-                return Place::Awaited(wait);
+                // The loop goes on, so that the timers of nodes that are recovering run side by side.
+                awaited.get_or_insert(wait);
             } else {
                 is_withheld = true;
             }
         }
         match likeliest {
+            _ if let Some(wait) = awaited => Place::Awaited(wait),
             Some(Fit::NoRoom(_)) => Place::Withheld,
             _ if is_withheld => Place::Withheld,
             likeliest => Place::Nowhere(likeliest),
@@ -127,7 +129,8 @@ impl<'a> Pass<'a> {
         }
         let is_partner = |other: &&Arc<Pod>| {
             let is_mutual = other.maker() == pod.maker() || placement::is_drawn_to(other, pod, self.world);
-            placement::is_drawn_to(pod, other, self.world) && !is_mutual && self.stays(other).is_none()
+            let moves_first = self.stays(other).is_none() && !self.rank(other).is_strictly_after(self.rank(pod));
+            placement::is_drawn_to(pod, other, self.world) && !is_mutual && moves_first
         };
         if let Some(partner) = self.world.pods.by(&self.node.meta.name).iter().find(is_partner) {
             return Err(Wait::Partner { pod: partner.meta.to_string() });
@@ -139,10 +142,19 @@ impl<'a> Pass<'a> {
     }
 
     pub fn fits_when_this_node_is_back(&self, pod: &Pod) -> bool {
-        let here = self.node;
-        let gone = |other: &Pod| other.is_on(&here.meta.name) && self.stays(other).is_none();
-        let node = |node: &Node| if node.meta.uid == here.meta.uid { NodeIs::Back } else { NodeIs::Unchanged };
-        Scheduler::new(pod, self.world, Assume { gone: &gone, node: &node, handover: false }).fit(here) == Fit::Fits
+        self.fit_here(pod, &|other| other.is_on(&self.node.meta.name) && self.stays(other).is_none()) == Fit::Fits
+    }
+
+    /// Whether a pod that no other node takes would be here, but for the drain and for room.
+    pub fn belongs_here(&self, pod: &Pod) -> bool {
+        let beside_the_rest = self.fit_here(pod, &|other| !other.is_active() || self.is_going(other));
+        !matches!(beside_the_rest, Fit::Excluded(_))
+            || (placement::suits(pod, self.node, self.world) && !self.has_alternative(pod))
+    }
+
+    fn fit_here(&self, pod: &Pod, gone: &dyn Fn(&Pod) -> bool) -> Fit {
+        let node = |node: &Node| if node.meta.uid == self.node.meta.uid { NodeIs::Back } else { NodeIs::Unchanged };
+        Scheduler::new(pod, self.world, Assume { gone, node: &node, handover: false }).fit(self.node)
     }
 
     /// Whether an autoscaler could help a pod whose best `place` is none, by adding a node like this one.

@@ -201,7 +201,7 @@ impl<'a> Pass<'a> {
             workload: workload.title.clone(),
             replicas: workload.replicas,
         };
-        self.stays(pod).is_none().then_some(count)
+        (self.stays(pod).is_none() && !self.is_unsettled(&workload)).then_some(count)
     }
 
     fn into_plan(self, decisions: Vec<Decision>) -> Plan {

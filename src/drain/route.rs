@@ -28,10 +28,15 @@ impl Subject<'_, '_> {
         if pass.ledger.is_removed(pod) || (pass.ledger.is_going(pod) && !is_deleted) {
             return removal;
         }
-        if let Some(verdict) = self.left_to_finish(action).filter(|_| !pass.forced) {
-            return verdict;
+        match (self.left_to_finish(action).filter(|_| !pass.forced), pass.missing_consent(pod)) {
+            // A wait with a deadline ends in an eviction, so the consent is asked for now.
+            (Some(Verdict::Wait(Wait::Completion { until: Some(_), .. })) | None, Some(obstacle)) => {
+                return Verdict::Stuck(obstacle);
+            }
+            (Some(verdict), _) => return verdict,
+            (None, None) => {}
         }
-        if let Some(obstacle) = pass.missing_consent(pod).or_else(|| self.keeps_returning()) {
+        if let Some(obstacle) = self.keeps_returning() {
             return Verdict::Stuck(obstacle);
         }
         match &self.workload {

@@ -158,6 +158,8 @@ impl<'a> Subject<'_, 'a> {
             Place::Nowhere(why) if missing_are_tied => Some(Cost::Tied(why)),
             _ if missing_are_tied && holds_their_volume() => Some(Cost::Tied(Some(Fit::Excluded(Constraint::Volume)))),
             _ if workload.replicas > 1 || !no_handover.is_inherent() => None,
+            // What shuts out another replacement may be one that is broken.
+            _ if matches!(no_handover, NoHandover::NoPlace(_)) && !shortfall.is_only_unplaced() => None,
             // It would be down until that node is back, instead of for the time that it takes to start.
             Place::Awaited(wait) => return Err(wait),
             _ => Some(Cost::OnlyReplica(no_handover.clone())),
@@ -199,14 +201,15 @@ impl<'a> Subject<'_, 'a> {
     /// No pod is on its way to open the budget.
     fn held_by(&self, budget: &Covered, no_handover: Option<NoHandover>) -> Verdict {
         let pass = self.pass;
-        let has_operator = budget.has_operator(self.pod);
+        let could_open = budget.spare_at_full_health > 0 || self.pod.handover.is_some();
+        let is_broken = self.short_workloads().any(|workload| pass.shortfall(workload).broken.is_some());
+        let has_operator = budget.has_operator(self.pod) && !(could_open && is_broken);
         // Some operators open theirs only after the node's other pods have left.
         let since = pass.ledger.last_departure(&pass.node.meta.name).map_or(pass.started, |at| at.max(pass.started));
         if has_operator && let Some(until) = pass.clock.within(since, pass.options.patience.0) {
             return Verdict::Wait(Wait::Operator { until });
         }
         let missing = self.short_workloads().find_map(|workload| pass.shortfall(workload).obstacle());
-        let could_open = budget.spare_at_full_health > 0 || self.pod.handover.is_some();
         match (missing, no_handover) {
             _ if !self.pod.ready => stuck(ClosedBudget::Unhealthy),
             (Some(obstacle), _) if could_open => Verdict::Stuck(obstacle),

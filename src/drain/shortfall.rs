@@ -90,18 +90,19 @@ impl<'a> Pass<'a> {
         if own < workload.replicas.max(in_replica_sets) && !is_held_back {
             shortfall.broken = Some(self.await_creation(workload)?);
         }
-        let mut alike: Option<(&Pod, bool)> = None;
+        // All are asked about, so that their timers run side by side.
+        let (mut alike, mut first_wait): (Option<(&Pod, Result<bool, Wait>)>, _) = (None, Ok(()));
         for pod in unschedulable {
             // Replicas of one template have one answer, and finding it may take a look at every node.
-            let is_tied =
-                match alike.filter(|(other, _)| (&other.labels, &other.volumes) == (&pod.labels, &pod.volumes)) {
-                    Some((_, is_tied)) => is_tied,
-                    None => self.await_a_place(pod, workload)?,
-                };
-            alike = Some((pod, is_tied));
-            shortfall.unplaced.push((pod, is_tied));
+            let known =
+                alike.take().filter(|(other, _)| (&other.labels, &other.volumes) == (&pod.labels, &pod.volumes));
+            let (_, answer) = alike.insert(known.unwrap_or_else(|| (pod, self.await_a_place(pod, workload))));
+            match answer {
+                Ok(is_tied) => shortfall.unplaced.push((pod, *is_tied)),
+                Err(wait) => first_wait = first_wait.and(Err(wait.clone())),
+            }
         }
-        Ok(())
+        first_wait
     }
 
     /// Whether a pod that is not Ready may still become so in the ordinary way.
@@ -130,7 +131,7 @@ impl<'a> Pass<'a> {
     fn quota_has_room_again(&self, refusal: &str, workload: &Workload) -> bool {
         let Some(pod) = workload.active().next().filter(|_| refusal.contains(EXCEEDED_QUOTA)) else { return false };
         self.clock.look_up(Lookup::Quotas(pod.meta.namespace.clone()), self.started, self.world).is_none_or(|answer| {
-            answer.quotas.iter().any(|quota| quota.explains(refusal)) && self.world.exceeded_quota(pod, &[]).is_none()
+            answer.quotas.iter().any(|quota| quota.explains(refusal)) && self.world.exceeded_quota(pod, 1).is_none()
         })
     }
 
@@ -153,7 +154,7 @@ impl<'a> Pass<'a> {
         if self.one_more_node_would_do(pod, &place) {
             self.await_autoscaler(pod, workload)?;
         }
-        Ok(matches!(place, Place::Nowhere(_)))
+        Ok(matches!(place, Place::Nowhere(_)) && self.belongs_here(pod))
     }
 
     fn await_autoscaler(&self, pod: &Pod, workload: &Workload) -> Result<(), Wait> {
@@ -166,7 +167,9 @@ impl<'a> Pass<'a> {
         let said = about_them.max_by_key(|event| (SCALING_UP.contains(&event.reason.as_str()), event.at));
         let (answered, until) = match said {
             Some(event) if SCALING_UP.contains(&event.reason.as_str()) => {
-                (true, event.at.min(self.now) + NODE_PROVISIONING)
+                // Its author chooses its time, and could keep that in the future.
+                let at = if event.at > self.now { event.meta.created } else { event.at };
+                (true, at.checked_add(NODE_PROVISIONING).unwrap_or(at))
             }
             Some(_) => return Ok(()),
             None => (false, pending().map(|pod| pod.meta.created).min().unwrap_or(self.now) + AUTOSCALER_ANSWER),

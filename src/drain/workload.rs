@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Drain,
     clock::{Clock, Timer},
+    leaving::overdue_at,
     pass::Pass,
 };
 use crate::cluster::model::{Deployment, Owner, Pod, ReplicaSet, StatefulSet, Text, Trouble};
@@ -21,6 +22,8 @@ pub(super) struct Workload<'a> {
     pub replicas: usize,
     /// No object that drydock reads states `replicas`, so it is counted, and has to be remembered.
     pub is_counted: bool,
+    /// It can't be counted yet: a pod that is stopping may or may not have its successor already.
+    is_in_flux: bool,
     /// Its unfinished pods, released ones included.
     pub members: Vec<&'a Pod>,
     /// Those that have been Ready for minReadySeconds and are not terminating, whoever may have asked them to leave.
@@ -50,8 +53,10 @@ impl<'a> Workload<'a> {
         let stated = (deployment.map(|found| (found.replicas, found.min_ready_seconds)))
             .or(replica_set.map(|set| (set.replicas, set.min_ready_seconds)))
             .or(stateful_set.map(|set| (set.replicas, set.min_ready_seconds)));
-        let (replicas, min_ready_seconds) =
-            stated.unwrap_or_else(|| (count(&members, drain.remembered(&maker.uid)), 0));
+        let remembered = if stated.is_none() { drain.remembered(&maker.uid) } else { None };
+        let counted = members.iter().filter(|pod| pod.is_active()).count().max(remembered.unwrap_or_default());
+        let (replicas, min_ready_seconds) = stated.unwrap_or((counted, 0));
+        let is_stopping = |pod: &&Pod| !pod.lifecycle.is_task && overdue_at(pod).is_some_and(|at| at > drain.now);
         let mut workload = Self {
             uid: deployment.map_or(&maker.uid, |found| &found.meta.uid),
             title: match deployment {
@@ -60,6 +65,7 @@ impl<'a> Workload<'a> {
             },
             replicas,
             is_counted: stated.is_none(),
+            is_in_flux: stated.is_none() && remembered.is_none() && members.iter().any(is_stopping),
             members,
             available: Vec::new(),
             stopped: pods().filter(|pod| matches!(pod.trouble.as_deref(), Some(Trouble::Stopped(_)))).collect(),
@@ -111,7 +117,8 @@ impl Pass<'_> {
     pub fn is_unsettled(&self, workload: &Workload) -> bool {
         let patience = self.options.patience.0;
         let own_available = || workload.available.iter().filter(|pod| pod.handover.is_none()).count();
-        let is_at_it = workload.deployment.is_some_and(|it| !it.current)
+        let is_at_it = workload.is_in_flux
+            || workload.deployment.is_some_and(|it| !it.current)
             || workload.replica_sets.iter().any(|set| self.pods_in(set) > set.replicas)
             || workload.stateful_set.is_some_and(|set| workload.active().count() > set.replicas);
         let is_about_to = match (workload.deployment, workload.stateful_set) {
@@ -123,11 +130,4 @@ impl Pass<'_> {
         let period = if is_at_it { patience } else { NEXT_STEP.min(patience) };
         (is_at_it || is_about_to) && self.clock.timer(workload.uid, Timer::Owner, period).is_some()
     }
-}
-
-fn count(members: &[&Pod], remembered: Option<usize>) -> usize {
-    let active = members.iter().filter(|pod| pod.is_active()).count();
-    // Leaving pods count only until the size is known: later they may overlap with their replacements.
-    let ready_or_leaving = members.iter().filter(|pod| pod.ready || !pod.is_active()).count();
-    remembered.unwrap_or(ready_or_leaving).max(active)
 }

@@ -1,5 +1,6 @@
 //! What would happen if some nodes were drained and given back, as many at a time as admission allows: `drydock plan`.
 
+mod manifest;
 mod report;
 mod suggestion;
 
@@ -58,7 +59,7 @@ pub fn forecast(world: &World, nodes: &[Node], request: &Request, now: Timestamp
         outages.extend(after.forecasts.into_iter().flat_map(|node| node.outages));
         suggestion = after.suggestion;
     }
-    Forecast::new(forecasts, outages, suggestion.to_yaml(nodes, world))
+    Forecast::new(forecasts, outages, manifest::to_yaml(&suggestion, nodes, world))
 }
 
 fn is_blocked_by_room(nodes: &[NodeForecast]) -> bool {
@@ -143,23 +144,27 @@ impl<'a> Roll<'a> {
         let mut in_force = self.applied.clone();
         loop {
             let options =
-                Options::resolve(Some(self.drain), node, &self.rehearsal.world).with_policy(&in_force.drain_spec());
+                Options::resolve_with(Some(self.drain), Some(&in_force.drain_spec()), node, &self.rehearsal.world);
             let mut played = self.rehearsal.drain(name, &options);
             if let Some((_, other)) = played.awaited_node() {
                 forecast.note_departures(&played, &self.rehearsal);
                 self.rehearsal.give_back(other);
                 continue;
             }
-            let mut has_remedy = false;
+            let (world, tried) = (&self.rehearsal.world, in_force.clone());
             for decision in played.held().filter(|decision| decision.blocker.is_some()) {
-                let is_news = self.suggestion.add(decision, &self.rehearsal.world);
-                let is_untried = in_force.add(decision, &self.rehearsal.world);
-                has_remedy |= is_untried;
                 // A pod that was blocked on one node is not held against each node that it would move to.
-                if is_news || !is_untried || !Rehearsal::is_made_up(&decision.pod) {
+                if !Rehearsal::is_made_up(&decision.pod) || !self.suggestion.covers(decision) || tried.covers(decision)
+                {
                     forecast.note_blocked(decision);
                 }
+                if tried.covers(decision) {
+                    self.suggestion.note_overruled(decision);
+                }
+                self.suggestion.add(decision, world);
+                in_force.add(decision, world);
             }
+            let has_remedy = in_force != tried;
             if !has_remedy {
                 for pod in played.held().map(|decision| decision.pod.clone()).collect::<Vec<_>>() {
                     self.rehearsal.remove_from(&mut played, &pod);

@@ -1,7 +1,11 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{api::MaintenancePolicy, cluster::model::Policy, fixtures::*};
+use crate::{
+    api::MaintenancePolicy,
+    cluster::model::{Policy, VolumeClaim},
+    fixtures::*,
+};
 
 fn plan(world: &World, names: &[&str]) -> Forecast {
     let nodes: Vec<_> = names.iter().map(|name| Node::clone(world.nodes.named(name).unwrap())).collect();
@@ -89,4 +93,59 @@ fn the_suggestion_unblocks_every_kind_of_blocker_and_nothing_else() {
 fn a_blocked_pod_is_held_against_one_node_only_and_that_node_goes_last() {
     let world = three_nodes(|w| w.deployment("grafana", &["a"], with_data()));
     assert_eq!(verdicts(&plan(&world, &["a", "b", "c"])), "Blocked2 Finishes1 Finishes1");
+}
+
+#[test]
+fn replicas_that_share_one_nodes_volume_go_down_together() {
+    let volume = spec(json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}));
+    let world = three_nodes(|w| {
+        w.deployment("web", &["a", "a"], volume).put::<VolumeClaim>(
+            NAMESPACE,
+            "data",
+            &[spec(json!({"accessModes": ["ReadWriteOnce"]}))],
+        )
+    });
+    let plan = plan(&world, &["a"]);
+    assert_eq!((plan.blocked, outages(&plan)), (false, vec!["Deployment shop/web Down".into()]));
+}
+
+#[test]
+fn a_wait_of_any_length_is_a_doubt() {
+    let world =
+        three_nodes(|w| w.deployment("web", &["a", "a"], annotated(crate::neighbours::DO_NOT_DISRUPT, "99999999h")));
+    assert_eq!(verdicts(&plan(&world, &["a"])), "Unknown1");
+}
+
+#[test]
+fn the_suggestion_has_only_rules_that_work() {
+    let shy = || merged(labelled(json!({"run": "debug"})), &annotated(crate::neighbours::SAFE_TO_EVICT, "false"));
+    let mut world = three_nodes(|w| w.pod("debug", "a", &[shy()]));
+    assert!(plan(&world, &["a"]).suggestion.unwrap().contains("action: Evict"));
+    world.policy("strict", json!({"drain": {"rules": [{"action": "Wait"}]}}));
+    let overruled = plan(&world, &["a"]);
+    assert_eq!((overruled.blocked, overruled.suggestion), (true, None));
+}
+
+#[test]
+fn the_suggestion_leaves_each_limit_as_it_is() {
+    let mut world = World::with_nodes(&["a", "b", "c", "d"]);
+    world.node("master", labelled(json!({"node-role.kubernetes.io/control-plane": ""}))).deployment(
+        "web",
+        &["a"],
+        with_data(),
+    );
+    let selected = |world: &World, nodes: &[&str]| -> Vec<String> {
+        let policies: Vec<MaintenancePolicy> =
+            serde_saphyr::from_multiple(&plan(world, nodes).suggestion.unwrap()).unwrap();
+        let describe = |policy: MaintenancePolicy| {
+            let policy = Policy { spec: policy.spec, ..Policy::default() };
+            let nodes = world.nodes.iter().filter(|node| policy.selects(node)).map(|node| &node.meta.name);
+            format!("{}: {}", json!(policy.spec.max_unavailable), crate::text::some_of(nodes))
+        };
+        policies.into_iter().map(describe).collect()
+    };
+    assert_eq!(selected(&world, &["a"]), [r#""25%": a, b, c, d"#]);
+    assert_eq!(selected(&world, &["a", "master"]), [r#""100%": master"#, r#""25%": a, b, c, d"#]);
+    world.policy("first", json!({"nodeSelector": {"matchLabels": {"host": "a"}}}));
+    assert_eq!(selected(&world, &["a"]), [r#""100%": a"#]);
 }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use super::{Labels, Meta, Object, Parts, Resources, State, Text, Unread, object};
 use crate::{api::marks, neighbours};
 
+pub const CONTROL_PLANE_ROLES: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Parts<Spec, Status>")]
 pub struct Node {
@@ -106,9 +108,7 @@ impl Node {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
-            .iter()
-            .any(|role| self.labels.get(role).is_some())
+        CONTROL_PLANE_ROLES.iter().any(|role| self.labels.get(role).is_some())
     }
 
     /// Its Machine has begun to shut it down.

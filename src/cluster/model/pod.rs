@@ -19,6 +19,8 @@ use crate::{
 
 /// The priority of system-cluster-critical; system-node-critical is above it.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+/// The kubelet forgets a container's crashes once it has run for this long.
+const STABLE_RUN: SignedDuration = SignedDuration::from_mins(10);
 const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 
 // Index keys beside node names and UIDs, none of which looks like this.
@@ -231,7 +233,22 @@ impl Status {
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct ContainerStatus {
     pub state: core::ContainerState,
+    last_state: core::ContainerState,
+    ready: bool,
     restart_count: i32,
+}
+
+impl ContainerStatus {
+    /// Why it is not starting. A crash loop shows as a waiting reason only between two tries.
+    fn trouble(&self) -> Option<&str> {
+        let waiting = self.state.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
+        let last_end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref());
+        let last_run =
+            last_end.and_then(|end| Some(end.finished_at.as_ref()?.0.duration_since(end.started_at.as_ref()?.0)));
+        let keeps_crashing = !self.ready && self.restart_count >= 2 && last_run.is_some_and(|run| run < STABLE_RUN);
+        (waiting.filter(|reason| !matches!(*reason, "ContainerCreating" | "PodInitializing")))
+            .or(keeps_crashing.then_some("CrashLoopBackOff"))
+    }
 }
 
 impl From<Parts<PodSpec, Status>> for Pod {
@@ -290,9 +307,6 @@ fn trouble(status: &Status, metadata: &Metadata) -> Option<Trouble> {
         let is_final = verdict.reason != "SchedulingGated" && status.nominated_node_name.is_none();
         return is_final.then(|| Trouble::Unschedulable(quote(&verdict.message)));
     }
-    let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
-    containers
-        .filter_map(|container| container.state.waiting.as_ref()?.reason.as_deref())
-        .find(|reason| !matches!(*reason, "ContainerCreating" | "PodInitializing"))
-        .map(|reason| Trouble::Waiting(quote(reason)))
+    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+    containers.find_map(ContainerStatus::trouble).map(|reason| Trouble::Waiting(quote(reason)))
 }

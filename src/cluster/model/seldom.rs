@@ -136,15 +136,21 @@ impl Quota {
         self.hard != Resources::default() && refusal.contains(&format!("{EXCEEDED_QUOTA}: {},", self.meta.name))
     }
 
-    /// The limit that one more pod would exceed, beside the ones that its namespace has.
-    pub fn exceeded_by<'a>(&self, pod: &Pod, present: impl Iterator<Item = &'a Pod> + Clone) -> Option<&str> {
+    /// The limit that `more` pods like `pod` would exceed, beside the ones that its namespace has.
+    pub fn exceeded_by<'a>(
+        &self,
+        pod: &Pod,
+        more: usize,
+        present: impl Iterator<Item = &'a Pod> + Clone,
+    ) -> Option<&str> {
         let charge = |pod: &Pod, name: &str| match name.strip_prefix("limits.") {
             _ if name.strip_prefix("count/").unwrap_or(name) == PODS => 1000,
             Some(resource) => pod.placement.limits.get(resource),
             None => pod.placement.requests.get(name.strip_prefix("requests.").unwrap_or(name)),
         };
         let used = |name: &str| present.clone().map(|other| charge(other, name)).fold(0, i64::saturating_add);
+        let added = |name: &str| charge(pod, name).saturating_mul(more.try_into().unwrap_or(i64::MAX));
         let mut limits = self.hard.iter().filter(|(name, _)| charge(pod, name) > 0);
-        limits.find(|(name, hard)| used(name).saturating_add(charge(pod, name)) > *hard).map(|(name, _)| &**name)
+        limits.find(|(name, hard)| used(name).saturating_add(added(name)) > *hard).map(|(name, _)| &**name)
     }
 }

@@ -113,7 +113,9 @@ impl Spec {
     fn hundredths(&self, field: &str) -> usize {
         match &self.strategy["rollingUpdate"][field] {
             Value::Number(pods) => usize::deserialize(pods).unwrap_or_default() * 100,
-            Value::String(share) => share.trim_end_matches('%').parse::<usize>().unwrap_or_default() * self.replicas,
+            Value::String(share) => {
+                share.trim_end_matches('%').parse::<usize>().unwrap_or_default().saturating_mul(self.replicas)
+            }
             _ => 25 * self.replicas,
         }
     }

@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Controller, fleet::Task};
+use super::{Controller, fleet::Task, observe::idle_pace};
 use crate::{
+    api::Stage,
     cluster::{
         Kind, World,
         cache::{Change, Subscriber},
@@ -35,7 +36,14 @@ impl Subscriber for Controller {
         if let Some(node) = change.node.filter(|node| left_over || !world.claims.by(node).is_empty()) {
             let others_are_leaving = || world.pods.by(node).iter().any(|pod| pod.meta.deleted.is_some());
             let can_wait = change.kind == Kind::Pod && meta.deleted.is_some() && others_are_leaving();
-            self.nodes.wake_in(node.clone(), if can_wait { BATCH } else { Duration::ZERO });
+            // Each look at a planned node is a rehearsal on a copy of the cluster.
+            let is_only_planned = !left_over && world.claims.by(node).iter().all(|it| it.spec.stage == Stage::Planned);
+            let delay = match (is_only_planned, can_wait) {
+                (true, _) => idle_pace(world),
+                (false, true) => BATCH,
+                (false, false) => Duration::ZERO,
+            };
+            self.nodes.wake_in(node.clone(), delay);
         }
         if change.kind == Kind::Claim {
             self.wake_heirs(&meta.name, world);

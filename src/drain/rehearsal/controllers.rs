@@ -29,6 +29,7 @@ impl Rehearsal {
 
     pub(super) fn evict(&mut self, pod: &Pod) {
         self.delete::<Pod>(&pod.meta);
+        self.start_those_waiting_for(pod);
         if let Some(job) = pod.maker().and_then(|owner| self.world.jobs.owner(&pod.meta.namespace, owner)) {
             self.put(Job { failed: job.failed + 1, ..Job::clone(job) });
         }
@@ -85,7 +86,7 @@ impl Rehearsal {
     }
 
     pub(super) fn create(&mut self, pod: Pod) {
-        let (exceeded, set) = (self.world.exceeded_quota(&pod, &[]), self.world.replica_set_of(&pod).cloned());
+        let (exceeded, set) = (self.world.exceeded_quota(&pod, 1), self.world.replica_set_of(&pod).cloned());
         if let Some(set) = set.filter(|set| set.failure != exceeded) {
             if let Some(failure) = set.failure.as_ref().filter(|failure| !failure.contains(EXCEEDED_QUOTA)) {
                 self.doubts.insert(

@@ -7,7 +7,10 @@ mod controllers;
 mod scheduler;
 mod stage;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -31,6 +34,8 @@ pub struct Played {
     pub awaits_completion: bool,
     /// The UIDs of the owners whose replacements it waited for.
     pub awaited_owners: HashSet<Text>,
+    /// Those that their operators are taken to open, for this node alone.
+    opened_budgets: Vec<Budget>,
 }
 
 pub struct Fate {
@@ -95,13 +100,24 @@ impl Rehearsal {
                 self.settle();
             } else if let Some(later) = plan.recheck_at {
                 now = later;
+                played.note_long_waits(&plan, options.patience.after(started));
             } else {
                 break;
             }
             ledger.set_timers(name, plan.timers);
         }
+        played.opened_budgets.drain(..).for_each(|budget| self.put(budget));
         played.doubts.extend(played.awaited_owners.iter().filter_map(|owner| self.doubt_about(owner)));
         played
+    }
+
+    /// Cordons the node as if that had been done before other drains' pods arrived. Returns one that then has no place.
+    pub fn cordon_ahead_of_arrivals(&mut self, name: &Text) -> Option<Arc<Pod>> {
+        self.cordon(name);
+        let arrivals: Vec<_> = self.world.pods.by(name).iter().filter(|pod| Self::is_made_up(pod)).cloned().collect();
+        arrivals.iter().for_each(|pod| self.evict(pod));
+        self.settle();
+        arrivals.into_iter().find(|pod| self.stranded_replacement(pod).is_some())
     }
 
     /// Every answer is what it was. Nothing that has not been looked up exists, so no autoscaler answers.
@@ -137,6 +153,7 @@ impl Rehearsal {
             Wait::Operator { .. } => {
                 let Some(budget) = self.world.budgets_of(pod).next().cloned() else { return false };
                 self.delete::<Budget>(&budget.meta);
+                played.opened_budgets.push(Budget::clone(&budget));
                 format!("whether its operator opens {}", budget.title())
             }
             Wait::Recovery { node, from, .. } => {
@@ -174,6 +191,17 @@ impl Played {
             uid,
             Fate { decision: decision.clone(), has_left: false, was_handed_over, completion, was_preserved },
         );
+    }
+
+    fn note_long_waits(&mut self, plan: &Plan, limit: Timestamp) {
+        for decision in &plan.decisions {
+            if let Verdict::Wait(Wait::Completion { until: Some(until), .. }) = decision.verdict
+                && until > limit
+            {
+                self.awaits_completion = true;
+                self.doubts.insert(format!("waiting for {}, at most until {until:.0}", decision.pod.meta));
+            }
+        }
     }
 
     fn has_left(&mut self, pod: &Pod) {

@@ -137,8 +137,40 @@ impl Rehearsal {
             self.doubts.insert(owner.uid.clone(), format!("whether {} finds a node: {fit}", pod.meta));
         }
         self.newcomers.insert(pod.meta.uid.clone());
+        let bound = Pod { node: Some(node), ..pod.clone() };
+        if self.volume_is_elsewhere(&bound) {
+            self.put(Pod { trouble: None, ..bound });
+        } else {
+            self.start(&bound);
+        }
+    }
+
+    /// Starts the replicas that were waiting for a volume that `gone` shared with them.
+    pub(super) fn start_those_waiting_for(&mut self, gone: &Pod) {
+        let Some(owner) = gone.maker().filter(|_| !gone.volumes.claims.is_empty()) else { return };
+        for pod in self.world.pods.by(&owner.uid).to_vec() {
+            if Self::is_made_up(&pod)
+                && pod.node.is_some()
+                && pod.phase == PodPhase::Pending
+                && !self.volume_is_elsewhere(&pod)
+            {
+                self.start(&pod);
+            }
+        }
+    }
+
+    fn volume_is_elsewhere(&self, pod: &Pod) -> bool {
+        let siblings = pod.maker().map_or(&[][..], |owner| self.world.pods.by(&owner.uid));
+        self.world.volume_claims_of(pod).filter(|claim| !claim.shared).any(|claim| {
+            let mut running =
+                siblings.iter().filter(|other| other.phase == PodPhase::Running && other.node != pod.node);
+            running.any(|other| other.volumes.claims.iter().any(|name| **name == *claim.meta.name))
+        })
+    }
+
+    fn start(&mut self, pod: &Pod) {
         let crash = pod.trouble.clone().filter(|trouble| matches!(**trouble, Trouble::Waiting(_)));
-        let started = running(Pod { node: Some(node), restarted: false, ..pod.clone() });
+        let started = running(Pod { restarted: false, ..pod.clone() });
         self.put(Pod { ready: crash.is_none() && !self.would_stand_by(pod), trouble: crash, ..started });
     }
 

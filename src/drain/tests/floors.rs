@@ -48,6 +48,15 @@ fn a_closed_budget_needs_a_person_unless_an_operator_may_open_it() {
     db(owned_by("Cluster", "db")).after(119).is("Evict+DisruptionBudget").says("its operator");
     db(owned_by("Cluster", "db")).after(120).is("Evict+DisruptionBudget!");
 
+    let mut broken = db(plain());
+    broken.world.pod("db-1", "b", &[member_of("db"), crashing()]).budget(
+        "db",
+        "db",
+        [1, 2, 1],
+        owned_by("Cluster", "db"),
+    );
+    broken.is("DisruptionBudget!").says("CrashLoopBackOff");
+
     let mut primary = db(plain());
     primary.world.pod("db-1", "b", &[owned_by("StatefulSet", "db")]).budget("db", "db", [1, 1, 1], plain());
     primary.is("Evict+DisruptionBudget");
@@ -115,4 +124,21 @@ fn an_autoscaler_gets_45_seconds_to_answer_and_then_the_time_for_a_node() {
 
     // No new node has this one's name.
     case(|w| w.node("a", spec(json!({"providerID": "cloud://a"}))).deployment("web", &["a"], only_on("a"))).is("Evict");
+}
+
+#[test]
+fn a_workload_is_not_counted_while_one_of_its_pods_is_stopping() {
+    let mut drain = case(|w| {
+        w.pod("new", "a", &[owned_by("Herd", "herd")]).pod("old", "b", &[owned_by("Herd", "herd"), terminating(30)])
+    });
+    assert_eq!(drain.is("WaitingForReplacement").plan("a").replica_counts, []);
+    drain.world.without("old");
+    drain.is("Evict").costs("only replica");
+}
+
+#[test]
+fn nodes_that_may_recover_share_one_patience() {
+    let mut drain = handing_over("", plain(), unschedulable());
+    drain.world.node("b", ready(false)).node("c", ready(false));
+    drain.after(120).is("ReplacementUnschedulable!");
 }

@@ -106,3 +106,37 @@ fn a_pod_follows_the_one_that_it_must_run_beside() {
     drain.world.stateful_set("db", &["b"], plain());
     drain.is("Release");
 }
+
+#[test]
+fn a_replacement_that_is_broken_does_not_make_a_loss_unavoidable() {
+    let mut drain = handing_over("b", one_per("host", "web"), crashing());
+    drain.world.node("c", spec(json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]})));
+    drain.is("ReplacementFailing!");
+
+    // Between two crashes it runs.
+    let run = json!({"terminated": {"exitCode": 1, "startedAt": at(0), "finishedAt": at(3)}});
+    let container = json!({"restartCount": 2, "state": {"running": {}}, "lastState": run});
+    handing_over("b", plain(), merged(ready(false), &json!({"status": {"containerStatuses": [container]}})))
+        .is("ReplacementFailing!");
+}
+
+#[test]
+fn a_sibling_that_is_missing_for_reasons_of_its_own_is_not_tied_here() {
+    let set = |pod: Value, missing: Value| {
+        case(|w| {
+            w.nodes.remove(&"".into(), &"c".into());
+            w.stateful_set("db", &["a", "b", ""], pod).pod("db-2", "", &[member_of("db"), unschedulable(), missing])
+        })
+    };
+    set(only_on("a"), only_on("c")).is("ReplacementUnschedulable!");
+    set(one_per("host", "db"), one_per("host", "db")).is("ReplacementUnschedulable!");
+}
+
+#[test]
+fn a_loss_whose_eviction_keeps_failing_is_tried_again() {
+    let mut drain = case(|w| w.stateful_set("db", &["a"], plain()).stateful_set("queue", &["a"], plain()));
+    for _ in 0..5 {
+        drain.answer(Outcome::Refused(Refusal::Failed("failed calling webhook".into()))).after(30);
+    }
+    drain.is("Evict+EvictionError! Evict+EvictionError!");
+}

@@ -52,6 +52,7 @@ fn another_owners_task_is_evicted_after_patience_or_at_once_if_that_is_how_it_mo
     task("Workflow", plain()).after(119).is("WaitingForCompletion").says("until 2027-01-04T12:02:00Z");
     task("Workflow", plain()).after(120).is("Evict");
     task("Workflow", plain()).with(json!({"patience": "5s"})).after(5).is("Evict");
+    task("Workflow", with_data()).is("LocalData!");
     task("Workflow", crashing()).is("Evict");
     task("VirtualMachineInstance", plain()).is("Evict");
     let mut budgeted = task("Workflow", plain());
