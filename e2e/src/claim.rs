@@ -27,6 +27,8 @@ pub struct Blocker {
     pub message: String,
     pub needs_action: bool,
     pub since: String,
+    pub remedy: String,
+    pub waits_for_node: String,
 }
 
 impl Object {
@@ -38,6 +40,23 @@ impl Object {
     pub fn blocker(&self, reason: &str) -> Option<Blocker> {
         self.blockers().into_iter().find(|blocker| blocker.reason == reason)
     }
+
+    /// A claim's outages, as [`outages`] words them.
+    pub fn outages(&self) -> Vec<String> {
+        outages(self.items("/status/outages"))
+    }
+}
+
+/// Each as its workload's bare name and the effect, such as `db Down`, sorted.
+pub fn outages(entries: &[Value]) -> Vec<String> {
+    let word = |entry: &Value| {
+        let entry = Object(entry.clone());
+        let name = entry.text("/workload").rsplit('/').next().unwrap_or_default();
+        format!("{name} {}", entry.text("/effect"))
+    };
+    let mut words: Vec<_> = entries.iter().map(word).collect();
+    words.sort();
+    words
 }
 
 /// A handle on one NodeMaintenance.
@@ -75,6 +94,26 @@ impl Claim {
             self.until(&format!("{} reports {reason}", self.name), |claim| claim.blocker(reason).is_some()).await;
         assert!(claim.is_not("Ready"), "Ready in spite of {reason}: {claim:?}");
         claim.blocker(reason).expect("just seen")
+    }
+
+    /// Waits until it is Stalled, with a blocker of this reason that needs a person.
+    pub async fn stalled_by(&self, reason: &str) -> Blocker {
+        let cause = |claim: &Object| claim.blockers().into_iter().find(|it| it.reason == reason && it.needs_action);
+        let what = format!("{} is Stalled by {reason}", self.name);
+        let claim = self.until(&what, |claim| claim.is("Stalled") && cause(claim).is_some()).await;
+        assert!(claim.is_not("Ready"), "Ready in spite of {reason}: {claim:?}");
+        cause(&claim).expect("just seen")
+    }
+
+    /// Waits until it is queued for this reason, and returns the message.
+    pub async fn queued_for(&self, reason: &str) -> String {
+        let queued = |claim: &Object| claim.phase() == "Queued" && claim.condition("Admitted")["reason"] == reason;
+        self.until(&format!("{} is queued for {reason}", self.name), queued).await.message("Admitted").into()
+    }
+
+    /// Asserts that for the whole period it is unfinished and calls for nobody.
+    pub async fn keeps_waiting(&self, period: Duration) {
+        self.stays(period, "it waits and is not Stalled", |claim| !claim.is("Ready") && !claim.is("Stalled")).await;
     }
 
     pub async fn stays(&self, period: Duration, what: &str, test: impl Fn(&Object) -> bool) {
@@ -120,6 +159,23 @@ impl Lab {
     /// A claim that drains as `kubectl drain` does, with `drain` merged into its options.
     pub async fn claim_budgets_only(&self, node: &str, drain: Value) -> Claim {
         self.claim(node, json!({"drain": merged(json!({"availability": "BudgetsOnly"}), drain)})).await
+    }
+
+    pub async fn claim_with_patience(&self, node: &str, patience: Duration) -> Claim {
+        self.claim(node, json!({"drain": {"patience": format!("{}s", patience.as_secs())}})).await
+    }
+
+    /// Claims that are as old as their order, and that admission sees all at once.
+    pub async fn claim_together(&self, nodes: &[&String]) -> Vec<Claim> {
+        self.policy(json!({"paused": true})).await;
+        let mut claims = Vec::new();
+        for node in nodes {
+            let claim = self.claim(node, json!({})).await;
+            claim.reaches("Queued").await;
+            claims.push(claim);
+        }
+        self.policy(json!({"paused": false})).await;
+        claims
     }
 
     /// A handle on a claim that something else made.

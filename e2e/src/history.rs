@@ -70,6 +70,11 @@ impl Availability {
         self.history.timeline(self.count).await.into_iter().map(|(_, count)| count).min().expect("a first state")
     }
 
+    /// The most pods that existed at one instant, without those that had ended or been told to stop.
+    pub async fn most_running(&self) -> usize {
+        self.history.most(|pod| !pod.is_terminating() && !["Succeeded", "Failed"].contains(&pod.phase())).await
+    }
+
     /// For how long nothing was serving.
     pub async fn downtime(&self) -> Duration {
         let mut timeline = self.history.timeline(self.count).await;

@@ -10,9 +10,12 @@ use crate::kubelet::now;
 use crate::lab::Lab;
 use crate::object::{Object, merged};
 use crate::programs;
+use crate::wait::eventually;
 
 /// A label and a taint of this key keep each lab's pods on its own nodes.
 pub const POOL: &str = "lab.drydock.dev/pool";
+pub const HOST: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 impl Lab {
     /// Adds as many nodes as the pattern asks for: `let [node, spare] = lab.nodes().await`.
@@ -36,7 +39,7 @@ impl Lab {
             "kind": "Node",
             "metadata": {
                 "name": name,
-                "labels": {POOL: self.name, "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"},
+                "labels": {POOL: self.name, HOST: name, "kubernetes.io/os": "linux"},
             },
             "spec": {
                 "taints": [{"key": POOL, "value": self.name, "effect": "NoSchedule"}],
@@ -56,6 +59,20 @@ impl Lab {
         let node = self.create(merged(node, overrides)).await;
         self.cluster.kubelets.register(&node).await;
         name
+    }
+
+    pub async fn node_labelled(&self, key: &str, value: &str) -> String {
+        self.node_with(json!({"metadata": {"labels": {key: value}}})).await
+    }
+
+    /// A node with room for this many CPUs' worth of requests.
+    pub async fn node_with_cpus(&self, cpus: u32) -> String {
+        self.node_with(json!({"status": {"allocatable": {"cpu": cpus.to_string()}}})).await
+    }
+
+    /// A node with a providerID, which is the sign that an autoscaler could add another.
+    pub async fn cloud_node(&self) -> String {
+        self.node_with(json!({"spec": {"providerID": format!("lab:///{}", uuid())}})).await
     }
 
     /// A label selector for this lab's nodes, as `-l` takes it.
@@ -83,6 +100,36 @@ impl Lab {
 
     pub async fn uncordon(&self, node: &str) {
         self.patch(NODE, node, json!({"spec": {"unschedulable": null}})).await;
+    }
+
+    /// Adds a `NoSchedule` taint.
+    pub async fn taint(&self, node: &str, key: &str) {
+        self.edit_taints(node, |taints| taints.push(json!({"key": key, "effect": "NoSchedule"}))).await;
+    }
+
+    pub async fn untaint(&self, node: &str, key: &str) {
+        self.edit_taints(node, |taints| taints.retain(|taint| taint["key"] != key)).await;
+    }
+
+    /// The list is replaced whole and others write it too, so a write that lost a race is made again.
+    async fn edit_taints(&self, node: &str, edit: impl Fn(&mut Vec<Value>)) {
+        eventually("the taints are written", async || {
+            let current = self.node(node).await;
+            let mut taints = current.items("/spec/taints").to_vec();
+            edit(&mut taints);
+            let patch = json!({"metadata": {"resourceVersion": current.version()}, "spec": {"taints": taints}});
+            self.try_patch(NODE, node, patch).await.ok()
+        })
+        .await;
+    }
+
+    /// Reports the condition as a kubelet would, and waits for the controller-manager's taint to follow it.
+    pub async fn set_disk_pressure(&self, node: &str, pressed: bool) {
+        let status = if pressed { "True" } else { "False" };
+        let condition = json!({"type": "DiskPressure", "status": status, "lastTransitionTime": now()});
+        self.patch_status(NODE, node, json!({"conditions": [condition]})).await;
+        let follows = |node: &Object| node.taint("node.kubernetes.io/disk-pressure").is_some() == pressed;
+        self.until(NODE, node, "the taint follows the condition", follows).await;
     }
 
     /// Silences the kubelet. The node looks healthy until the controller-manager misses its Lease.
@@ -113,6 +160,11 @@ impl Lab {
         self.make_unreachable(node).await;
         self.bring_back(node, json!({"bootID": uuid()})).await;
     }
+}
+
+/// A NodeSelector, as node affinity and volumes have it.
+pub fn nodes_where(key: &str, value: &str) -> Value {
+    json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]})
 }
 
 fn ready_condition(status: &str, reason: &str) -> Value {

@@ -43,6 +43,18 @@ impl Object {
         self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
+    /// The time at a JSON pointer.
+    #[track_caller]
+    pub fn time(&self, pointer: &str) -> jiff::Timestamp {
+        self.text(pointer).parse().unwrap_or_else(|_| panic!("no time at {pointer} in {self:?}"))
+    }
+
+    /// When the condition last changed.
+    #[track_caller]
+    pub fn since(&self, condition: &str) -> jiff::Timestamp {
+        Self(self.condition(condition).clone()).time("/lastTransitionTime")
+    }
+
     pub fn name(&self) -> &str {
         self.text("/metadata/name")
     }

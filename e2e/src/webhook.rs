@@ -7,6 +7,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use futures::FutureExt;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::api::kinds::POD;
 use crate::lab::Lab;
@@ -99,5 +100,32 @@ impl Lab {
         })
         .await;
         server
+    }
+
+    /// Like [`Lab::eviction_webhook`], but it keeps every eviction in flight until it is opened.
+    pub async fn hold_evictions(&self) -> HeldEvictions {
+        let (arrived, open) = (CancellationToken::new(), CancellationToken::new());
+        let (arrive, opened) = (arrived.clone(), open.clone());
+        let hold = move |_| {
+            arrive.cancel();
+            opened.clone().cancelled_owned().map(|()| Verdict::Allow)
+        };
+        HeldEvictions { arrived, open, _server: self.eviction_webhook(hold).await }
+    }
+}
+
+pub struct HeldEvictions {
+    arrived: CancellationToken,
+    open: CancellationToken,
+    _server: HttpsServer,
+}
+
+impl HeldEvictions {
+    pub async fn until_one_arrives(&self) {
+        eventually("an eviction is in flight", async || self.arrived.is_cancelled().then_some(())).await;
+    }
+
+    pub fn open(&self) {
+        self.open.cancel();
     }
 }

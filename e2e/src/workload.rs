@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::api::kinds::{BUDGET, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, STATEFUL_SET, VOLUME_CLAIM};
+use crate::api::kinds::{BUDGET, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, STATEFUL_SET};
 use crate::api::{Api, Kind, Select};
 use crate::kubelet::{SCRIPT, Script, State};
 use crate::lab::Lab;
@@ -21,10 +21,10 @@ pub struct Workload<'a> {
     lab: &'a Lab,
     api: Api,
     kind: Kind<'static>,
-    name: String,
+    pub(crate) name: String,
     nodes: Vec<String>,
     script: Script,
-    template: Value,
+    pub(crate) template: Value,
     spec: Value,
 }
 
@@ -263,35 +263,5 @@ impl Lab {
     pub async fn service(&self, app: &str) -> Object {
         let spec = json!({"selector": {"app": app}, "ports": [{"port": 80}]});
         self.create(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec})).await
-    }
-
-    /// A bound ReadWriteOnce claim called `name`, on a CSI volume with `spec` merged in. Returns the volume's name.
-    pub async fn volume(&self, name: &str, spec: Value) -> String {
-        let volume = format!("{}-{name}", self.name);
-        let usual = json!({
-            "capacity": {"storage": "1Gi"},
-            "accessModes": ["ReadWriteOnce"],
-            "csi": {"driver": "lab.drydock.dev", "volumeHandle": volume},
-            "claimRef": {"namespace": self.name, "name": name},
-        });
-        let spec = merged(usual, spec);
-        let wanted = json!({"accessModes": spec["accessModes"], "resources": {"requests": spec["capacity"]}, "volumeName": volume});
-        self.create(
-            json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec}),
-        )
-        .await;
-        self.create(json!({"apiVersion": "v1", "kind": VOLUME_CLAIM.1, "metadata": {"name": name}, "spec": wanted}))
-            .await;
-        self.until(VOLUME_CLAIM, name, "the volume is bound", |claim| claim.phase() == "Bound").await;
-        volume
-    }
-
-    /// Attaches a volume as a CSI driver would. Returns the VolumeAttachment's name; deleting that detaches it.
-    pub async fn attach(&self, volume: &str, node: &str) -> String {
-        let (kind, name) = (crate::api::kinds::VOLUME_ATTACHMENT, format!("{volume}-on-{node}"));
-        let spec = json!({"attacher": "lab.drydock.dev", "nodeName": node, "source": {"persistentVolumeName": volume}});
-        self.create(json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": name}, "spec": spec})).await;
-        self.patch_status(kind, &name, json!({"attached": true})).await;
-        name
     }
 }

@@ -66,6 +66,17 @@ impl Fault {
 }
 
 impl Lab {
+    /// The pod's image cannot be pulled, and the kubelet is backing off.
+    pub async fn fail_to_pull(&self, pod: &Object) {
+        let waiting = json!({"reason": "ImagePullBackOff", "message": "Back-off pulling image"});
+        let container = json!({
+            "name": "main", "image": pod.text("/spec/containers/0/image"), "imageID": "",
+            "ready": false, "restartCount": 0, "state": {"waiting": waiting},
+        });
+        let status = json!({"startTime": now(), "containerStatuses": [container]});
+        self.in_namespace(pod.namespace()).patch_status(POD, pod.name(), status).await;
+    }
+
     /// Writes the pod's status alone.
     pub async fn show_fault(&self, pod: &Object, fault: Fault) {
         let (reason, has_sandbox) = fault.status();

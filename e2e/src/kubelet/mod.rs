@@ -123,6 +123,6 @@ pub(crate) fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
-fn micro_time() -> String {
+pub(crate) fn micro_time() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }
