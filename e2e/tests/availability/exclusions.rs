@@ -115,6 +115,22 @@ async fn anti_affinity_that_leaves_the_replacement_a_node_does_not_prevent_hando
 }
 
 #[tokio::test]
+async fn a_failed_pod_left_on_the_other_node_does_not_count_for_anti_affinity() {
+    let lab = Lab::shared().await;
+    let [other] = lab.nodes().await;
+    let failed = lab.deployment("web").on(&[&other]).one_per(HOST).create_one().await;
+    let [node] = lab.nodes().await;
+    lab.cordon(&other).await;
+    lab.script(&failed, State::Failed).await;
+    let pod = lab.until_any(POD, Select::on_node(&node), "it is replaced", Object::is_serving).await;
+    lab.uncordon(&other).await;
+
+    is_handed_over(&lab, &pod).await;
+
+    assert_eq!(lab.get(POD, failed.name()).await.phase(), "Failed");
+}
+
+#[tokio::test]
 async fn a_pod_that_is_not_ready_is_just_evicted() {
     let (lab, node) = two_nodes().await;
     lab.deployment("web").on(&[&node]).state(State::CrashLoop).create().await;

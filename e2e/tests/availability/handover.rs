@@ -133,9 +133,8 @@ async fn all_handovers_on_a_node_run_at_once_and_leave_each_pod_owned_by_its_dep
 async fn an_unschedulable_replacement_leaves_the_old_pod_serving_and_quotes_the_scheduler() {
     let lab = Lab::shared().await;
     let [node] = lab.nodes().await;
-    lab.node_with(json!({"status": {"allocatable": {"cpu": "1"}}})).await;
-    let hungry = json!({"containers": [{"name": "main", "image": "app", "resources": {"requests": {"cpu": "8"}}}]});
-    let pod = lab.deployment("web").on(&[&node]).pod_spec(hungry).create_one().await;
+    lab.node_with_cpus(1).await;
+    let pod = lab.deployment("web").on(&[&node]).requests_cpus(8).create_one().await;
     let web = lab.watch_ready("web").await;
 
     let claim = lab.claim(&node, json!({})).await;
@@ -153,10 +152,7 @@ async fn an_unschedulable_replacement_leaves_the_old_pod_serving_and_quotes_the_
 #[tokio::test]
 async fn a_replacement_over_quota_leaves_the_old_pod_serving_and_quotes_the_replica_set() {
     let (lab, node) = one_replica().await;
-    let quota = json!({"hard": {"pods": "1"}});
-    lab.create(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "tight"}, "spec": quota}))
-        .await;
-    lab.until(QUOTA, "tight", "the quota is full", |quota| quota["status"]["used"]["pods"] == "1").await;
+    lab.fill_quota().await;
     let web = lab.watch_ready("web").await;
 
     let claim = lab.claim(&node, json!({})).await;
@@ -195,35 +191,4 @@ async fn an_evict_rule_and_budgets_only_do_without_handover() {
 
         assert!(!lab.pods("web").await.iter().any(Object::is_serving));
     }
-}
-
-#[tokio::test]
-async fn a_handover_that_an_admission_policy_refuses_is_quoted_and_the_pod_serves_on() {
-    let (lab, node) = one_replica().await;
-    let pod = lab.pods("web").await.remove(0);
-    let group = "admissionregistration.k8s.io/v1";
-    let binding = Kind(group, "ValidatingAdmissionPolicyBinding");
-    let policy = json!({
-        "matchConstraints": {
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.name}},
-            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}],
-        },
-        "validations": [{"expression": "object.metadata.labels == oldObject.metadata.labels", "message": "labels are frozen"}],
-    });
-    let bound = json!({"policyName": lab.name, "validationActions": ["Deny"]});
-    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), (binding.1, bound)] {
-        lab.create(json!({"apiVersion": group, "kind": kind, "metadata": {"name": lab.name}, "spec": spec})).await;
-    }
-    let (dry_run, relabel) =
-        (format!("{}/{}?dryRun=All", lab.collection(POD), pod.name()), json!({"metadata": {"labels": {"a": "b"}}}));
-    eventually("the policy applies", async || lab.call("PATCH", &dry_run, &relabel).await.err()).await;
-    let web = lab.watch_ready("web").await;
-
-    let claim = lab.claim(&node, json!({})).await;
-
-    let quoted = |blocker: &Blocker| blocker.message.contains("labels are frozen");
-    claim.until("the refusal is quoted", |claim| claim.blockers().iter().any(quoted)).await;
-    lab.delete(binding, &lab.name).await;
-    claim.ready().await;
-    assert_eq!(web.fewest().await, 1);
 }

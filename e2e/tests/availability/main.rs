@@ -1,12 +1,20 @@
 //! Keeping workloads up, with or without a PodDisruptionBudget: `availability: Preserve`, and the plan of it.
 
+mod coming_nodes;
 mod exclusions;
 mod floors;
 mod handover;
 mod interruptions;
+mod last_floor;
+mod leaders;
+mod losses;
 mod nowhere_to_go;
+mod owners;
 mod plan;
 mod rolling;
+mod suggestions;
+mod surge;
+mod verdicts;
 mod waiting;
 
 use drydock_e2e::busy_pool::one_per;
@@ -21,10 +29,5 @@ fn is_released(pod: &Object) -> bool {
 
 /// What `drydock plan` says about one pod.
 async fn planned(lab: &Lab, pod: &Object) -> Value {
-    entry(&lab.drydock(&["plan", pod.node(), "-o", "json"]).await.json(), pod)
-}
-
-fn entry(plan: &Value, pod: &Object) -> Value {
-    let mut pods = plan["nodes"].as_array().unwrap().iter().flat_map(|node| node["pods"].as_array().unwrap());
-    pods.find(|entry| entry["pod"] == pod.key()).unwrap_or_else(|| panic!("{} is not in {plan:#}", pod.key())).clone()
+    lab.plan(&[pod.node()]).await.pod(pod)
 }

@@ -1,6 +1,6 @@
 use drydock_e2e::prelude::*;
 
-use crate::{entry, planned};
+use crate::planned;
 
 #[tokio::test]
 async fn plan_needs_no_operator_no_crds_and_nothing_but_get_and_list() {
@@ -13,30 +13,28 @@ async fn plan_needs_no_operator_no_crds_and_nothing_but_get_and_list() {
     let agent = lab.daemon_set("agent").create().await.into_iter().find(|pod| pod.node() == node).unwrap();
     let job = lab.job("train").on(&[&node]).annotation("karpenter.sh/do-not-disrupt", "true").create_one().await;
     let bare = lab.bare_pod("bare").on(&[&node]).create_one().await;
-    let disk = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
-    let cache = lab.deployment("cache").on(&[&node]).pod_spec(disk).create_one().await;
+    let cache = lab.deployment("cache").on(&[&node]).with_local_data().create_one().await;
     let audit = lab.audit();
 
-    let output = lab.drydock(&["plan", &node, "-o", "json"]).await;
+    let plan = lab.plan(&[&node]).await;
 
-    let plan = output.json();
-    assert_eq!((output.code, &plan["blocked"]), (Some(1), &json!(true)));
+    assert_eq!((plan.code, &plan.report["blocked"]), (Some(1), &json!(true)));
     let outcomes = [(&single, "Handover"), (&spread, "Evict"), (&db, "Evict"), (&agent, "Stay"), (&job, "Wait")];
     for (pod, outcome) in outcomes {
-        let entry = entry(&plan, pod);
+        let entry = plan.pod(pod);
         assert_eq!((&entry["outcome"], &entry["goesDown"]), (&json!(outcome), &json!(pod == &db)), "{entry}");
     }
     for (pod, reason, field) in [(&bare, "Unmanaged", "unmanagedPods"), (&cache, "LocalData", "emptyDir")] {
-        let entry = entry(&plan, pod);
+        let entry = plan.pod(pod);
         assert_eq!((&entry["outcome"], &entry["blocker"]["reason"]), (&json!("Blocked"), &json!(reason)), "{entry}");
         assert_contains!(entry["blocker"]["message"].to_string(), field);
     }
-    assert_contains!(entry(&plan, &cache)["localData"].to_string(), "scratch");
-    assert_contains!(plan["caveats"].to_string().to_lowercase(), "webhook");
+    assert_contains!(plan.pod(&cache)["localData"].to_string(), "data");
+    assert_contains!(plan.report["caveats"].to_string().to_lowercase(), "webhook");
 
     let table = lab.drydock(&["plan", &node]).await;
     assert_eq!(table.code, Some(1));
-    assert_contains!(table.stdout, single.name(), db.name(), bare.name(), "unmanagedPods");
+    assert_contains!(table.stdout, single.name(), db.name(), bare.name(), "--force");
 
     let requests = audit.by(user::CLI);
     assert!(requests.iter().any(|request| request.is("list", "pods")));

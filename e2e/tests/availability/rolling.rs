@@ -38,7 +38,7 @@ async fn two_nodes_claimed_at_once_take_turns_rather_than_drop_a_lone_replica() 
 
     let second = lab.claim(&home, json!({})).await;
 
-    second.blocked_by("ReplacementUnschedulable").await;
+    assert_contains!(second.queued_for("WorkloadConflict").await, format!("{}/web", lab.name), empty);
     first.release().await;
     second.ready().await;
     assert_eq!(web.fewest().await, 1);

@@ -118,8 +118,7 @@ async fn ready_follows_a_live_list_made_after_the_last_pod_stopped() {
 async fn many_blockers_are_sorted_capped_and_counted() {
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;
-    let disk = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
-    lab.deployment("cache").on(&[&node; 40]).pod_spec(disk).create().await;
+    lab.deployment("cache").on(&[&node; 40]).with_local_data().create().await;
 
     let status = lab.claim(&node, json!({})).await.becomes("Stalled").await;
 

@@ -126,6 +126,22 @@ async fn it_fails_if_its_claim_or_its_node_is_deleted() {
 }
 
 #[tokio::test]
+async fn a_whole_pool_whose_workload_can_run_nowhere_else_names_it_and_the_flag_that_lets_it_go() {
+    let lab = Lab::shared().await;
+    let [first, second] = lab.nodes().await;
+    lab.deployment("web").on(&[&first, &second]).create().await;
+    let web = lab.watch_ready("web").await;
+    let drain = lab.spawn_drydock(&["drain", &first, &second]);
+
+    prints(&drain, "--budgets-only").await;
+
+    assert_contains!(drain.log(), format!("{}/web", lab.name));
+    assert_eq!(web.fewest().await, 1);
+    drop(drain);
+    lab.drydock(&["drain", &first, &second, "--budgets-only"]).await.ok();
+}
+
+#[tokio::test]
 async fn more_nodes_than_the_policy_allows_say_so_and_go_as_the_empty_ones_are_deleted() {
     let lab = Lab::shared().await;
     pool::<2>(&lab, 1).await;

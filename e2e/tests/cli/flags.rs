@@ -2,28 +2,7 @@
 
 use drydock_e2e::prelude::*;
 
-use crate::{blocked_node, claims, drain_claim, exits};
-
-#[tokio::test]
-async fn a_missing_consent_fails_naming_its_flag_and_a_rerun_with_it_finishes() {
-    let lab = Lab::shared().await;
-    let [node, _spare] = lab.nodes().await;
-    let bare = lab.bare_pod("debug").on(&[&node]).create_one().await;
-    let volumes = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
-    let cache = lab.deployment("cache").on(&[&node]).pod_spec(volumes).create_one().await;
-
-    let said = exits(1, lab.drydock(&["drain", &node, "--disable-eviction"]).await);
-    assert_contains!(said, "use --force", bare.key(), "use --delete-emptydir-data", cache.key());
-    assert!(lab.is_untouched(&bare).await);
-    let claim = drain_claim(&lab, &node).get().await;
-
-    assert_contains!(exits(1, lab.drydock(&["drain", "--force", &node]).await), "use --delete-emptydir-data");
-    assert!(lab.is_untouched(&cache).await);
-
-    lab.drydock(&["drain", &node, "--force=true", "--delete-emptydir-data"]).await.ok();
-    assert_eq!(lab.pods_on(&node).await, []);
-    assert_eq!(drain_claim(&lab, &node).get().await.uid(), claim.uid());
-}
+use crate::{blocked_node, claims, exits};
 
 #[tokio::test]
 async fn daemon_set_pods_stay_and_only_an_explicit_false_refuses() {

@@ -1,6 +1,7 @@
 //! The command line, as a person or a script uses it.
 
 mod bad_input;
+mod consent;
 mod drain;
 mod flags;
 mod no_operator;

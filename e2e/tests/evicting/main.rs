@@ -1,8 +1,12 @@
-//! Getting pods off a node with PodDisruptionBudgets as the only limit: `availability: BudgetsOnly`.
+//! Getting single pods off a node: budgets, consent, tasks, rules and webhooks. Floors are in `availability`.
 
 mod budgets;
+mod operators;
 mod pods;
 mod rules;
+mod scratch;
+mod strays;
+mod tasks;
 mod timeouts;
 mod webhooks;
 

@@ -99,8 +99,7 @@ async fn a_bare_pod_and_a_disk_empty_dir_block_and_name_the_fields_that_allow_th
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;
     let bare = lab.bare_pod("bare").on(&[&node]).create_one().await;
-    let disk = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
-    let cache = lab.deployment("cache").on(&[&node]).pod_spec(disk).create_one().await;
+    let cache = lab.deployment("cache").on(&[&node]).with_local_data().create_one().await;
 
     let claim = lab.claim_budgets_only(&node, json!({})).await;
 
@@ -124,11 +123,11 @@ async fn a_bare_pod_and_a_disk_empty_dir_block_and_name_the_fields_that_allow_th
 async fn memory_volumes_pods_marked_safe_and_finished_pods_never_block() {
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;
-    let empty_dir = |medium: &str| json!({"volumes": [{"name": "scratch", "emptyDir": {"medium": medium}}]});
-    let memory = lab.deployment("memory").on(&[&node]).pod_spec(empty_dir("Memory")).create_one().await;
-    let safe = lab.deployment("safe").on(&[&node]).pod_spec(empty_dir(""));
+    let in_memory = json!({"volumes": [{"name": "data", "emptyDir": {"medium": "Memory"}}]});
+    let memory = lab.deployment("memory").on(&[&node]).with_local_data().pod_spec(in_memory).create_one().await;
+    let safe = lab.deployment("safe").on(&[&node]).with_local_data();
     let safe = safe.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict", "true").create_one().await;
-    lab.bare_pod("done").on(&[&node]).pod_spec(empty_dir("")).state(State::Succeeded).create().await;
+    lab.bare_pod("done").on(&[&node]).with_local_data().state(State::Succeeded).create().await;
     lab.bare_pod("failed").on(&[&node]).state(State::Failed).create().await;
 
     lab.claim_budgets_only(&node, json!({})).await.ready().await;

@@ -78,23 +78,13 @@ async fn an_eviction_in_flight_cannot_hit_a_new_pod_of_the_same_name() {
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;
     let old = lab.stateful_set("db").on(&[&node]).create_one().await;
-    let (arrive, mut arrived) = watch::channel(false);
-    let (proceed, may_proceed) = watch::channel(false);
-    let hold = move |_| {
-        arrive.send_replace(true);
-        let mut may_proceed = may_proceed.clone();
-        async move {
-            let _ = may_proceed.wait_for(|yes| *yes).await;
-            Verdict::Allow
-        }
-    };
-    let _webhook = lab.eviction_webhook(hold).await;
+    let held = lab.hold_evictions().await;
     let audit = lab.audit();
     let claim = lab.claim_budgets_only(&node, json!({})).await;
-    eventually("the eviction is in flight", async || arrived.borrow_and_update().then_some(())).await;
+    held.until_one_arrives().await;
 
     let new = recreate_elsewhere(&lab, &old).await;
-    proceed.send_replace(true);
+    held.open();
 
     let eviction =
         audit.until("the eviction is answered", |request| request.is_eviction() && request.name == "db-0").await;
@@ -102,4 +92,43 @@ async fn an_eviction_in_flight_cannot_hit_a_new_pod_of_the_same_name() {
     assert_eq!(eviction.code, 409);
     claim.ready().await;
     assert!(lab.is_untouched(&new).await);
+}
+
+#[tokio::test]
+async fn a_pod_that_turns_ready_while_its_eviction_is_in_flight_is_kept_up() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let pod = lab.deployment("web").on(&[&node]).state(State::NotReady).create_one().await;
+    lab.script_later_pods("web", Script { start_ms: 500, ..Script::default() });
+    let (held, audit) = (lab.hold_evictions().await, lab.audit());
+    let claim = lab.claim(&node, json!({})).await;
+    held.until_one_arrives().await;
+
+    lab.script(&pod, State::Ready).await;
+    lab.until_serving("web", 1).await;
+    let web = lab.watch_ready("web").await;
+    held.open();
+
+    claim.ready().await;
+    assert_eq!(web.fewest().await, 1);
+    assert_eq!(audit.evictions_of(&pod)[0].code, 409);
+}
+
+#[tokio::test]
+async fn a_claim_that_is_deleted_after_a_webhook_began_a_migration_lists_the_pods_that_were_asked() {
+    let lab = Lab::shared().await;
+    let [node, spare] = lab.nodes().await;
+    let mut asked = Vec::new();
+    for app in ["first-vm", "second-vm"] {
+        asked.push(lab.deployment(app).on(&[&node, &spare]).create().await.remove(0));
+    }
+    let _webhook = lab.eviction_webhook(|_| ready(Verdict::Deny(429, "migrating it first"))).await;
+    let claim = lab.claim(&node, json!({})).await;
+    let denied = |claim: &Object| claim.blockers().iter().filter(|it| it.reason == "EvictionDenied").count();
+    claim.until("both are denied", |claim| denied(claim) == 2).await;
+
+    claim.release().await;
+
+    let event = lab.event(&claim.name, "an Event lists them", |event| event["reason"] == "EvictionsRequested").await;
+    assert_contains!(event.text("/message"), asked[0].key(), asked[1].key());
 }

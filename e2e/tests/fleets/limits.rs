@@ -152,10 +152,11 @@ async fn the_oldest_claim_goes_first_and_planned_or_second_claims_take_no_slot()
 #[tokio::test]
 async fn a_queued_claim_that_is_deleted_never_cordons_and_loses_its_taint() {
     let lab = Lab::shared().await;
-    let [out, node] = lab.nodes().await;
+    let [out, node, spare] = lab.nodes().await;
+    lab.deployment("web").on(&[&out]).prefers(&spare).starts_in(FOREVER).create().await;
     lab.policy(json!({"maxUnavailable": 1})).await;
     let first = lab.claim(&out, json!({})).await;
-    first.ready().await;
+    first.blocked_by("WaitingForReplacement").await;
     let history = lab.record(NODE, Select::name(&node)).await;
     let queued = lab.claim(&node, json!({})).await;
     lab.until(NODE, &node, "it is tainted", |node| node.taint(TAINT).is_some()).await;

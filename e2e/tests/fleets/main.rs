@@ -1,8 +1,10 @@
 //! Many nodes and many requesters: who may go, and when.
 
+mod conflicts;
 mod limits;
 mod own_pod;
 mod policies;
+mod spreading;
 mod windows;
 
 use drydock_e2e::prelude::*;

@@ -35,7 +35,8 @@ async fn drains_go_on_when_the_guard_may_not_watch_events() {
     let lab = Lab::with_stopped_operator().await;
     let [node, _spare] = lab.nodes().await;
     let core = "pods pods/eviction nodes nodes/status namespaces services persistentvolumes persistentvolumeclaims";
-    let groups = ["apps", "policy", "drydock.dev", "storage.k8s.io", "networking.k8s.io", "coordination.k8s.io"];
+    let groups =
+        ["apps", "batch", "policy", "drydock.dev", "storage.k8s.io", "networking.k8s.io", "coordination.k8s.io"];
     let rules = json!([
         {"apiGroups": [""], "resources": Vec::from_iter(core.split(' ')), "verbs": ["*"]},
         {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
