@@ -3,8 +3,8 @@
 use drydock_e2e::prelude::*;
 use futures::future::join_all;
 
-/// When `kubectl drain` is taken to be stuck.
-const KUBECTL_TIMEOUT: &str = "--timeout=60s";
+/// When `kubectl drain` is taken to be stuck. It retries every 5 s, so twelve pods behind one budget take it a minute.
+const KUBECTL_TIMEOUT: &str = "--timeout=80s";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Drainer {

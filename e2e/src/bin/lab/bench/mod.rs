@@ -17,6 +17,7 @@ mod roll;
 mod scale;
 mod second_node;
 mod stage;
+mod surge;
 mod waiting;
 mod wide_budget;
 
@@ -28,6 +29,7 @@ type Benchmark = fn(usize) -> LocalBoxFuture<'static, ()>;
 const ALL: &[(&str, Benchmark)] = &[
     ("full-node", |runs| full_node::run(runs).boxed_local()),
     ("budget", |runs| budget::run(runs).boxed_local()),
+    ("surge", |runs| surge::run(runs).boxed_local()),
     ("wide-budget", |runs| wide_budget::run(runs).boxed_local()),
     ("second-node", |runs| second_node::run(runs).boxed_local()),
     ("waiting", |runs| waiting::run(runs).boxed_local()),

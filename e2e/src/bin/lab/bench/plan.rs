@@ -2,6 +2,7 @@ use drydock_e2e::prelude::*;
 use futures::StreamExt;
 
 use super::report::{at_most, median, seconds, table};
+use super::scale::scaled;
 use super::stage::{count, settle};
 
 /// Nodes with 20 pods each: for every ten, a namespace with ten Deployments. Returns the nodes.
@@ -26,22 +27,36 @@ pub async fn large_cluster(lab: &Lab, count: usize) -> Vec<String> {
     nodes
 }
 
+/// The time and the requests of one `plan`, and its report.
+async fn measure(lab: &Lab, nodes: &[&str]) -> ((Duration, usize), Object) {
+    let (audit, start) = (lab.audit(), Instant::now());
+    let output = lab.drydock(&[&["plan", "-o", "json"], nodes].concat()).await;
+    let time = start.elapsed();
+    ((time, count(&audit, user::CLI).await.0), Object(output.json()))
+}
+
 pub async fn run(runs: usize) {
-    println!("`drydock plan` for one node of 500, with 10,000 pods. Filling the cluster takes a few minutes.");
+    let size = scaled(500);
+    println!("`drydock plan` on {size} nodes with {} pods. Filling the cluster takes a few minutes.", size * 20);
     let lab = Lab::dedicated(Options { crds: false, ..Options::default() }).await;
-    let nodes = large_cluster(&lab, 500).await;
+    let nodes = large_cluster(&lab, size).await;
     settle().await;
     // Builds it now, outside the time measured.
     drydock_e2e::programs::drydock();
 
-    let mut samples = Vec::new();
+    let (mut one, mut all) = (Vec::new(), Vec::new());
     for node in nodes.iter().cycle().take(runs) {
-        let (audit, start) = (lab.audit(), Instant::now());
-        let plan = lab.drydock(&["plan", node, "-o", "json"]).await;
-        samples.push((start.elapsed(), count(&audit, user::CLI).await.0));
-        assert_eq!(Object(plan.json()).items("/nodes/0/pods").len(), 20);
+        let (sample, plan) = measure(&lab, &[node]).await;
+        assert_eq!(plan.items("/nodes/0/pods").len(), 20);
+        one.push(sample);
+
+        let (sample, plan) = measure(&lab, &["-l", &lab.pool_selector()]).await;
+        assert_eq!((plan.items("/nodes").len(), &plan["blocked"]), (nodes.len(), &json!(false)));
+        all.push(sample);
     }
-    let (time, requests) = median(samples);
-    table(["", "Time", "Requests"], [["drydock plan".into(), seconds(time), requests.to_string()]]);
-    at_most("seconds", time.as_secs_f64(), 1.0);
+    let (one, all) = (median(one), median(all));
+    let row = |name: &str, (time, requests): (Duration, usize)| [name.into(), seconds(time), requests.to_string()];
+    table(["", "Time", "Requests"], [row("one node", one), row("all nodes together", all)]);
+    at_most("seconds for one node", one.0.as_secs_f64(), 1.0);
+    at_most("seconds for all nodes together", all.0.as_secs_f64(), 2.0);
 }

@@ -21,6 +21,9 @@ pub struct Sample {
     pub watches: usize,
     /// Summed over the workloads: for how long each had no Ready pod.
     pub downtime: Duration,
+    /// Summed over the workloads too. Of several runs, these two are the worst and not the median.
+    pub fewest_ready: usize,
+    pub most_running: usize,
 }
 
 impl Sample {
@@ -52,7 +55,7 @@ impl Contender {
         Self { name: name.into(), ..self }
     }
 
-    /// Also measures downtime, at the price of a watch for each workload.
+    /// Also measures downtime and counts pods, at the price of a watch for each workload.
     pub fn with_downtime(self) -> Self {
         Self { watched: true, ..self }
     }
@@ -78,6 +81,8 @@ impl Stage {
             requests: median(samples.iter().map(|sample| sample.requests)),
             watches: median(samples.iter().map(|sample| sample.watches)),
             downtime: median(samples.iter().map(|sample| sample.downtime)),
+            fewest_ready: samples.iter().map(|sample| sample.fewest_ready).min().expect("at least one run"),
+            most_running: samples.iter().map(|sample| sample.most_running).max().expect("at least one run"),
         });
         let rows = contenders.iter().zip(&samples).zip(medians).map(|((contender, samples), median)| {
             let mut times: Vec<_> = samples.iter().map(|sample| sample.time).collect();
@@ -111,12 +116,14 @@ impl Stage {
 
         let all_ready = |pods: &[Object]| pods.iter().all(Object::is_serving);
         lab.until_all(POD, Select::All, "the replacements are Ready", all_ready).await;
-        let mut downtime = Duration::ZERO;
+        let (mut downtime, mut fewest_ready, mut most_running) = (Duration::ZERO, 0, 0);
         for witness in witnesses {
             downtime += witness.downtime().await;
+            fewest_ready += witness.fewest().await;
+            most_running += witness.most_running().await;
         }
         clear(lab).await;
-        Sample { time, finished, requests, watches, downtime }
+        Sample { time, finished, requests, watches, downtime, fewest_ready, most_running }
     }
 }
 

@@ -9,7 +9,7 @@ use drydock_e2e::prelude::*;
 use drydock_e2e::process::Process;
 
 /// `full`, or the percentage of it that `LAB_SCALE` asks for.
-fn scaled(full: usize) -> usize {
+pub fn scaled(full: usize) -> usize {
     let Ok(percent) = std::env::var("LAB_SCALE") else { return full };
     println!("LAB_SCALE is {percent}%: the goals are for the full size.");
     (full * percent.parse::<usize>().expect("LAB_SCALE is a percentage") / 100).max(1)
