@@ -50,8 +50,9 @@ impl Lab {
 
     /// The volumes of a StatefulSet that is made `with_own_volumes` on these nodes.
     pub async fn local_volumes(&self, set: &str, nodes: &[&String]) {
-        for (ordinal, node) in nodes.iter().enumerate() {
-            self.local_volume(&format!("data-{set}-{ordinal}"), node).await;
-        }
+        let volume =
+            async |(ordinal, node): (usize, &&String)| self.local_volume(&format!("data-{set}-{ordinal}"), node).await;
+        // A claim that reaches the controller-manager before its volume is bound only at its next sweep, 15 s later.
+        futures::future::join_all(nodes.iter().enumerate().map(volume)).await;
     }
 }

@@ -15,12 +15,11 @@ async fn volumes_that_nobody_would_miss_do_not_block() {
     let lab = Lab::shared().await;
     let [node, _spare] = lab.nodes().await;
     let app = |name| lab.deployment(name).on(&[&node]);
-    let named = ["tmp", "temp-dir", "scratch", "build-cache", "socket", "certs", "tls"];
-    named
-        .iter()
-        .fold(app("named"), |app, name| app.empty_dir(name, &format!("/srv/{}", fastrand::u32(..))))
-        .create()
-        .await;
+    let mut named = app("named");
+    for (number, name) in ["tmp", "temp-dir", "scratch", "build-cache", "socket", "certs", "tls"].iter().enumerate() {
+        named = named.empty_dir(name, &format!("/srv/{number}"));
+    }
+    named.create().await;
     app("mounted").empty_dir("a", "/tmp").empty_dir("b", "/var/run/app").empty_dir("c", "/run").create().await;
     app("read-only").empty_dir_mounted("data", json!({"mountPath": "/srv", "readOnly": true})).create().await;
     app("unmounted").pod_spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]})).create().await;
