@@ -79,11 +79,12 @@ async fn a_pod_that_is_safe_to_evict_on_completion_is_waited_for() {
 async fn six_go_and_the_seventh_is_waited_for(lab: &Lab, drained: &[&String]) {
     let claims = lab.claim_together(drained).await;
 
-    lab.until(JOB, "batch", "six have failed", |job| job["status"]["failed"].as_u64() >= Some(6)).await;
-    let survives = |job: &Object| job["status"]["failed"] == 6 && !job.is("FailureTarget") && !job.is("Failed");
-    lab.stays(JOB, "batch", secs(3), "the Job goes on", survives).await;
-    let mut left = lab.pods("batch").await;
-    left.retain(|pod| pod.is_serving() && drained.iter().any(|node| *node == pod.node()));
+    // The Job's own count of failures can lag for as long as it backs off, so this counts the pods.
+    let is_left = |pod: &Object| pod.is_serving() && drained.iter().any(|node| *node == pod.node());
+    let six_have_gone = |pods: &[Object]| pods.iter().filter(|pod| is_left(pod)).count() <= 1;
+    lab.until_all(POD, Select::app("batch"), "six are evicted", six_have_gone).await;
+    lab.stays(JOB, "batch", secs(3), "the Job goes on", |job| !job.is("FailureTarget") && !job.is("Failed")).await;
+    let left: Vec<_> = lab.pods("batch").await.into_iter().filter(is_left).collect();
     let [last] = &left[..] else { panic!("{left:#?}") };
     let waits = |claim: &Object| claim.blocker("WaitingForCompletion").is_some_and(|it| it.pod == last.key());
     lab.until_any(CLAIM, Select::All, "a claim waits for it", waits).await;
@@ -165,10 +166,10 @@ async fn do_not_disrupt_on_a_jobs_pod_that_cannot_start_needs_a_person() {
     let claim = lab.claim(&node, json!({})).await;
 
     let blocker = claim.stalled_by("WaitingForCompletion").await;
-    assert_eq!((&blocker.pod, blocker.remedy.as_str()), (&pod.key(), "MoveRule"));
+    assert_eq!((&blocker.pod, blocker.remedy.as_str()), (&pod.key(), "EvictRule"));
     assert_contains!(blocker.message, "ImagePullBackOff");
     claim
-        .edit(json!({"drain": {"rules": [{"podSelector": {"matchLabels": {"app": "train"}}, "action": "Move"}]}}))
+        .edit(json!({"drain": {"rules": [{"podSelector": {"matchLabels": {"app": "train"}}, "action": "Evict"}]}}))
         .await;
     claim.ready().await;
 }
