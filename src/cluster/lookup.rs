@@ -15,13 +15,13 @@ use crate::neighbours::{NOT_SCALING_UP, SCALING_UP};
 /// An answer that no decision has asked to renew for this long is dropped.
 const KEPT: SignedDuration = SignedDuration::from_mins(10);
 
-/// Those with a name are about one namespace.
+/// Those with a name are about that namespace, or about all if it is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Lookup {
     Leases,
     AutoscalerEvents(Text),
     DeviceClaims(Text),
-    Quotas,
+    Quotas(Text),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,8 +46,7 @@ impl LookedUp {
     }
 
     pub fn lease_held_by(&self, pod: &Pod) -> Option<&Lease> {
-        let answer = self.get(&Lookup::Leases)?;
-        answer.leases.iter().find(|lease| lease.is_held_by(pod, answer.at))
+        self.get(&Lookup::Leases)?.leases.iter().find(|lease| lease.is_held_by(pod))
     }
 
     pub fn device_claim(&self, namespace: &Text, name: &str) -> Option<&DeviceClaim> {
@@ -60,14 +59,17 @@ impl Lookup {
         let mut answer = Answer { at: Timestamp::now(), ..Answer::default() };
         match self {
             // A leader's Lease need not be in its pod's namespace. The nodes' own are many, and of no interest.
-            Self::Leases => answer.leases = if_served(client, "", "metadata.namespace!=kube-node-lease").await?,
+            Self::Leases => {
+                answer.leases = if_served(client, "", "metadata.namespace!=kube-node-lease").await?;
+                answer.leases.retain(|lease| !lease.is_abandoned(answer.at));
+            }
             Self::AutoscalerEvents(namespace) => {
                 let selectors = SCALING_UP.iter().chain([&NOT_SCALING_UP]).map(|reason| format!("reason={reason}"));
                 let lists = selectors.map(async |fields| if_served(client, namespace, &fields).await);
                 answer.events = try_join_all(lists).await?.concat();
             }
             Self::DeviceClaims(namespace) => answer.device_claims = if_served(client, namespace, "").await?,
-            Self::Quotas => answer.quotas = if_served(client, "", "").await?,
+            Self::Quotas(namespace) => answer.quotas = if_served(client, namespace, "").await?,
         }
         Ok(answer)
     }

@@ -4,10 +4,11 @@
 //! and budgets still select it. The Deployment becomes its owner, so that nothing else adopts it and it goes when the
 //! Deployment does.
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
-    Action, NoHandover,
+    Action, NoHandover, Verdict,
     ledger::Verb,
     places::{Old, Place},
     rule::Subject,
@@ -19,14 +20,18 @@ use crate::{
         marks::{HANDOVER, TEMPLATE_HASH},
     },
     cluster::{
-        World,
-        model::{Deployment, Handover, Owner, Pod},
+        Lookup, World,
+        model::{Deployment, Handover, Owner, Pod, PodPhase},
     },
     neighbours::PREFER_NO_EVICTION,
 };
 
-impl Subject<'_, '_> {
-    pub(super) fn no_handover(&self, workload: &Workload) -> Option<NoHandover> {
+/// How long a leader that its own rollout has let go is kept for a successor that runs and is not Ready. It is less than
+/// `patience`, because it holds up a claim that someone has deleted.
+const STANDBY: SignedDuration = SignedDuration::from_secs(10);
+
+impl<'a> Subject<'_, 'a> {
+    pub(super) fn no_handover(&self, workload: &Workload<'a>) -> Option<NoHandover> {
         let (pass, pod, world) = (self.pass, self.pod, self.pass.world);
         let Some(deployment) = workload.deployment.filter(|_| pod.template_labels().get(TEMPLATE_HASH).is_some())
         else {
@@ -59,7 +64,7 @@ impl Subject<'_, '_> {
         }
     }
 
-    fn no_handover_now(&self, workload: &Workload, deployment: &Deployment) -> Option<NoHandover> {
+    fn no_handover_now(&self, workload: &Workload<'a>, deployment: &Deployment) -> Option<NoHandover> {
         let (pass, pod) = (self.pass, self.pod);
         if pass.is_released(pod) {
             return Some(NoHandover::AlreadyReleased);
@@ -75,8 +80,27 @@ impl Subject<'_, '_> {
         if !has_room || workload.is_rolling_out() || !is_wanted(pod, pass.world) {
             return Some(NoHandover::SurgeInUse);
         }
+        if self.would_only_be_slowed_by_quota(workload) {
+            return Some(NoHandover::NoQuota);
+        }
         let attempt = pass.ledger.attempt(pod, Verb::Release)?;
         Some(NoHandover::Refused { words: attempt.refusal()?.words()?.into(), for_good: attempt.is_hopeless() })
+    }
+
+    /// A ReplicaSet that is refused a pod tries ever more slowly, also for the replacements of evicted ones. So while
+    /// evictions alone get on, no pod is released that a quota has no room for.
+    fn would_only_be_slowed_by_quota(&self, workload: &Workload<'a>) -> bool {
+        let (pass, namespace) = (self.pass, &self.pod.meta.namespace);
+        let shortfall = pass.shortfall(workload);
+        if shortfall.wait.is_none() {
+            return false;
+        }
+        if pass.clock.look_up(Lookup::Quotas(namespace.clone()), pass.started, pass.world).is_none() {
+            return true;
+        }
+        let own = workload.active().filter(|pod| !pass.is_released(pod) && !pass.is_going(pod)).count();
+        let uncreated = vec![self.pod; workload.replicas.saturating_sub(own)];
+        pass.world.exceeded_quota(self.pod, &uncreated).is_some()
     }
 
     /// Whether a released pod should go back to its ReplicaSet although the drain goes on.
@@ -90,9 +114,27 @@ impl Subject<'_, '_> {
         }
     }
 
+    /// The verdict on a released pod that no drain wants.
+    pub(super) fn without_a_drain(&self) -> Verdict {
+        let Some(workload) = self.workload.as_ref().filter(|workload| self.serves_for_a_rollout(workload)) else {
+            return Verdict::GiveBack;
+        };
+        let stands_by = |pod: &&Pod| pod.phase == PodPhase::Running && !pod.ready && pod.trouble.is_none();
+        let overdue = workload.active().filter(stands_by).map(|successor| successor.ready_due() + STANDBY).min();
+        if let Some(since) = overdue.filter(|since| self.pass.clock.passed(*since))
+            && let Ok(Some(_)) = self.leader_loss(workload, since)
+        {
+            return Verdict::GiveBack;
+        }
+        let shortfall = self.pass.shortfall(workload);
+        (shortfall.wait.clone().map(Verdict::Wait))
+            .or(shortfall.obstacle().map(Verdict::Stuck))
+            .unwrap_or(Verdict::GiveBack)
+    }
+
     /// A Deployment does not count a released pod, so a rolling update may scale its ReplicaSet to zero while it is all
     /// that serves. Giving it back would then delete it.
-    pub(super) fn serves_for_a_rollout(&self, workload: &Workload) -> bool {
+    pub(super) fn serves_for_a_rollout(&self, workload: &Workload<'a>) -> bool {
         let kept = workload.available.iter().filter(|other| {
             other.handover.is_none() && !self.pass.may_be_going(other) && is_wanted(other, self.pass.world)
         });

@@ -92,6 +92,10 @@ impl Subject<'_, '_> {
             Obstacle::NotCreated { why: Some(why) } => {
                 (Reason::ReplacementFailing, format!("Its ReplicaSet cannot create a pod: {why}. Lift that limit."))
             }
+            Obstacle::NotCreated { why: None } if self.workload.as_ref().is_some_and(|it| it.is_counted) => (
+                Reason::ReplacementFailing,
+                "Its controller has not created a missing pod, or it was scaled down, which drydock can't read.".into(),
+            ),
             Obstacle::NotCreated { why: None } => {
                 (Reason::ReplacementFailing, "Its controller has not created a missing pod. See its Events.".into())
             }
@@ -261,6 +265,7 @@ impl fmt::Display for NoHandover {
                 write!(f, "while it runs, {}", no_other_node(why).replace("fits it", "fits a second pod"))
             }
             Self::AlreadyReleased | Self::SurgeInUse => f.write_str("its maxSurge is used up"),
+            Self::NoQuota => f.write_str("its namespace has no quota for one more pod"),
             Self::WouldNotOpenBudget => f.write_str("one more pod would not open its budget"),
             Self::Refused { words, .. } => f.write_str(words),
         }

@@ -32,10 +32,13 @@ impl From<Parts<coordination::LeaseSpec>> for Lease {
 
 impl Lease {
     /// By convention a holder's identity begins with its pod's name.
-    pub fn is_held_by(&self, pod: &Pod, now: Timestamp) -> bool {
+    pub fn is_held_by(&self, pod: &Pod) -> bool {
         let rest = self.holder.strip_prefix(&*pod.meta.name);
         rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric()))
-            && self.renewed.is_none_or(|renewed| now.duration_since(renewed) < ABANDONED)
+    }
+
+    pub fn is_abandoned(&self, now: Timestamp) -> bool {
+        self.renewed.is_some_and(|renewed| now.duration_since(renewed) > ABANDONED)
     }
 }
 
@@ -100,6 +103,9 @@ impl kube::Resource for ResourceClaim {
     }
 }
 
+/// How the API server begins to say why it refuses a pod.
+pub const EXCEEDED_QUOTA: &str = "exceeded quota";
+
 /// A ResourceQuota.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Parts<Value, QuotaStatus>")]
@@ -125,6 +131,11 @@ impl From<Parts<Value, QuotaStatus>> for Quota {
 }
 
 impl Quota {
+    /// Whether it is the one that this refusal is about, and drydock can work it out.
+    pub fn explains(&self, refusal: &str) -> bool {
+        self.hard != Resources::default() && refusal.contains(&format!("{EXCEEDED_QUOTA}: {},", self.meta.name))
+    }
+
     /// The limit that one more pod would exceed, beside the ones that its namespace has.
     pub fn exceeded_by<'a>(&self, pod: &Pod, present: impl Iterator<Item = &'a Pod> + Clone) -> Option<&str> {
         let charge = |pod: &Pod, name: &str| match name.strip_prefix("limits.") {

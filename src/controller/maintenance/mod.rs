@@ -9,6 +9,7 @@
 mod events;
 mod fleet;
 mod observe;
+mod outages;
 mod reconcile;
 mod standing;
 mod status;
@@ -31,7 +32,7 @@ use parking_lot::Mutex;
 
 use crate::{
     admission::Verdicts,
-    api::{BlockerReason, MaintenancePolicyStatus},
+    api::{BlockerReason, Effect, MaintenancePolicyStatus},
     cluster::{
         Cluster, Lookup, error,
         model::{Claim, Pod, Text},
@@ -63,6 +64,13 @@ struct Admitted {
     took: Duration,
 }
 
+impl Admitted {
+    /// Admission looks at the whole cluster, so it gets at most a fifth of the time.
+    fn rest(&self) -> Duration {
+        self.took * 4
+    }
+}
+
 /// What is remembered about a node only to save writes. Losing it costs a repeated Event at most.
 #[derive(Default)]
 struct Notes {
@@ -70,6 +78,9 @@ struct Notes {
     /// When this process cordoned it, and the resourceVersion of that write.
     cordoned: Option<(Timestamp, u64)>,
     announced_blockers: HashSet<(Text, BlockerReason)>,
+    /// The last status that was written came back with fields missing.
+    has_old_crd: bool,
+    announced_outages: HashSet<(String, Effect)>,
     /// The claims whose requested evictions have been listed.
     announced_requests: HashSet<Text>,
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Controller,
+    Controller, events, outages,
     standing::{Standing, State},
     status::Facts,
 };
@@ -74,6 +74,7 @@ impl Controller {
                 self.follow(name, plan, active, &world, &ledger);
                 if active {
                     rechecks.push(self.dispatch(name, plan, |it| facts.has_stored(it), &world, &mut ledger, now));
+                    self.announce_outages(&facts.standing, plan, &ledger);
                 }
             }
             claims.push(facts);
@@ -152,6 +153,15 @@ impl Controller {
         })
     }
 
+    /// Status names an outage as soon as it is foreseen. The Event says that it has begun.
+    fn announce_outages(&self, standing: &Standing, plan: &Plan, ledger: &Ledger) {
+        let (claim, mut notes) = (&standing.claim, self.notes.lock());
+        let announced = &mut notes.entry(claim.node.clone()).or_default().announced_outages;
+        let begun = plan.decisions.iter().filter(|it| ledger.in_flight(&it.pod)).filter_map(|it| it.outage.as_ref());
+        let news: Vec<_> = begun.filter(|outage| announced.insert((outage.workload.clone(), outage.effect))).collect();
+        events::of_outages(&news).into_iter().for_each(|event| self.announce(claim, event));
+    }
+
     /// A webhook that refused an eviction may have begun to move the pod, and nothing calls that back.
     fn announce_requested_evictions(&self, standing: &Standing, world: &World, ledger: &Ledger) {
         let claim = &standing.claim;
@@ -191,14 +201,7 @@ pub fn plan_for(standing: Standing, world: &World, ledger: &Ledger, live: Option
     }
     let drain = facts.plan.as_ref().filter(|_| claim.spec.stage == Stage::Drain);
     facts.replica_counts = replica_counts::to_store(claim, drain, world, ledger, now);
-    facts.departed = (claim.status.outages.iter())
-        .filter(|outage| {
-            let is_there =
-                |pod: &Arc<Pod>| pod.is_active() && !ledger.is_going(pod) && pod.meta.to_string() == outage.pod;
-            claim.drain_grant().is_some() && !world.pods.by(&claim.node).iter().any(is_there)
-        })
-        .cloned()
-        .collect();
+    facts.departed = outages::departed(claim, world, ledger);
     facts
 }
 
@@ -211,5 +214,6 @@ fn plan_undo(name: &Text, claims: &[Facts], drains: &[&Plan], world: &World, led
     let node = world.nodes.named(name).map_or(&absent, |node| node);
     let options =
         &Options::resolve(claims.first().and_then(|facts| facts.standing.claim.spec.drain.as_ref()), node, world);
-    Drain { world, node, options, ledger, started: now, forced: false, now }.undo(drains)
+    let started = claims.iter().filter_map(|facts| facts.standing.claim.drain_grant()).map(|grant| grant.at.0).min();
+    Drain { world, node, options, ledger, started: started.unwrap_or_default(), forced: false, now }.undo(drains)
 }
