@@ -15,8 +15,9 @@ async fn no_loss_is_taken_while_another_pod_needs_a_person() {
 
     claim.stalled_by("Unmanaged").await;
     lab.until_gone(POD, web.name()).await;
-    claim.stays(secs(2), "it has caused no outage", |claim| claim.outages().is_empty()).await;
-    assert!(lab.is_untouched(&db).await);
+    lab.stays(POD, db.name(), secs(2), "it serves", |pod| pod.uid() == db.uid() && pod.is_serving()).await;
+    let events = lab.in_namespace("").list(EVENT, Select::Fields(format!("involvedObject.name={}", claim.name))).await;
+    assert!(!events.iter().any(|event| event["reason"] == "WorkloadDown"), "{events:#?}");
 
     claim.edit(json!({"drain": {"unmanagedPods": "Evict"}})).await;
     assert!(claim.ready().await.outages().contains(&"db Down".into()));

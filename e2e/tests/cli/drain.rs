@@ -100,6 +100,7 @@ async fn ctrl_c_says_what_is_held_and_its_advice_releases_it() {
     let kubeconfig = lab.kubeconfig(user::CLI).display().to_string();
     let drain = lab.spawn_drydock(&["drain", &node, "--budgets-only", "--requestor=ops", "--kubeconfig", &kubeconfig]);
     prints(&drain, "DisruptionBudget").await;
+    lab.until(NODE, &node, "it is cordoned", Object::is_cordoned).await;
 
     drain.signal(Signal::INT);
 
@@ -136,6 +137,8 @@ async fn a_whole_pool_whose_workload_can_run_nowhere_else_names_it_and_the_flag_
     prints(&drain, "--budgets-only").await;
 
     assert_contains!(drain.log(), format!("{}/web", lab.name));
+    let is_ready = |claim: &Object| claim.node().starts_with(&lab.name) && claim.is("Ready");
+    lab.until_any(CLAIM, Select::All, "one of the two is drained", is_ready).await;
     assert_eq!(web.fewest().await, 1);
     drop(drain);
     lab.drydock(&["drain", &first, &second, "--budgets-only"]).await.ok();
