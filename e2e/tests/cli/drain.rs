@@ -100,6 +100,7 @@ async fn ctrl_c_says_what_is_held_and_its_advice_releases_it() {
     let kubeconfig = lab.kubeconfig(user::CLI).display().to_string();
     let drain = lab.spawn_drydock(&["drain", &node, "--budgets-only", "--requestor=ops", "--kubeconfig", &kubeconfig]);
     prints(&drain, "DisruptionBudget").await;
+    lab.until(NODE, &node, "it is cordoned", Object::is_cordoned).await;
 
     drain.signal(Signal::INT);
 
@@ -123,6 +124,24 @@ async fn it_fails_if_its_claim_or_its_node_is_deleted() {
 
         assert_contains!(exits(1, drain.wait().await), words);
     }
+}
+
+#[tokio::test]
+async fn a_whole_pool_whose_workload_can_run_nowhere_else_names_it_and_the_flag_that_lets_it_go() {
+    let lab = Lab::shared().await;
+    let [first, second] = lab.nodes().await;
+    lab.deployment("web").on(&[&first, &second]).create().await;
+    let web = lab.watch_ready("web").await;
+    let drain = lab.spawn_drydock(&["drain", &first, &second]);
+
+    prints(&drain, "--budgets-only").await;
+
+    assert_contains!(drain.log(), format!("{}/web", lab.name));
+    let is_ready = |claim: &Object| claim.node().starts_with(&lab.name) && claim.is("Ready");
+    lab.until_any(CLAIM, Select::All, "one of the two is drained", is_ready).await;
+    assert_eq!(web.fewest().await, 1);
+    drop(drain);
+    lab.drydock(&["drain", &first, &second, "--budgets-only"]).await.ok();
 }
 
 #[tokio::test]
