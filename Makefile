@@ -5,10 +5,11 @@ THREADS ?= 6
 OLDEST_KUBERNETES := 1.30.3
 REPOSITORY ?= localhost/drydock
 SKIPPED := $(CURDIR)/target/skipped.txt
+SUMMARY := $(CURDIR)/target/gauntlet.txt
 PYTHON_FILES = $(shell git ls-files '*.py')
 SHELL_FILES = $(shell git grep -lE '^.!/(usr/bin/env |bin/)(ba)?sh')
 
-.PHONY: help demo test test-oldest test-installed chaos lab run lint generate image bench
+.PHONY: help demo test test-oldest test-installed chaos gauntlet lab run lint generate image bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 22
@@ -33,6 +34,12 @@ test-installed: ## Install the last commit with cargo, from git and from its pac
 chaos: ## Roll a pool under random faults for CHAOS_SECONDS; CHAOS_SEED picks the same faults again
 	@seed=$${CHAOS_SEED:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "CHAOS_SEED=$$seed" && \
 	  CHAOS_SEED=$$seed CHAOS_SECONDS=$${CHAOS_SECONDS:-600} cargo test --locked --test chaos -- --nocapture
+
+gauntlet: ## Roll GAUNTLET_SEEDS random clusters, or one GAUNTLET_SEED, or the folder GAUNTLET_MANIFESTS
+	@mkdir -p $(dir $(SUMMARY)) && echo 'The gauntlet did not finish.' > $(SUMMARY)
+	@GAUNTLET_SEEDS=$${GAUNTLET_SEEDS:-100} GAUNTLET_JOBS=$${GAUNTLET_JOBS:-5} GAUNTLET_SUMMARY=$(SUMMARY) \
+	  GAUNTLET_MANIFESTS=$(abspath $(GAUNTLET_MANIFESTS)) cargo test --locked --test gauntlet -- --nocapture \
+	  $(if $(GAUNTLET_MANIFESTS),a_folder_of_manifests,random_clusters); status=$$?; cat $(SUMMARY); exit $$status
 
 lab: ## Start a cluster to play with, and print its kubeconfig
 	cargo run --locked --bin lab -- lab

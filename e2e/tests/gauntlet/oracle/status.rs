@@ -1,0 +1,64 @@
+//! What a claim says is true, no wait is silent, and no Job fails.
+
+use std::collections::HashMap;
+
+use drydock_e2e::prelude::*;
+use jiff::Timestamp;
+
+use super::Fault;
+use super::consent::Consent;
+use crate::record::{History, Snapshot};
+use crate::scene::{Owner, Scene};
+
+/// The promised 10 s, and time for an operator that was killed to come back.
+const SILENCE: Duration = secs(13);
+
+pub(super) fn check(scene: &Scene, history: &History) -> Vec<Fault> {
+    let (mut faults, mut silent_since) = (Vec::new(), HashMap::<String, Timestamp>::new());
+    history.replay(|_, write, before| {
+        let (new, old) = (&write.object, before.previous(write));
+        let becomes = |condition| new.is(condition) && !old.is_some_and(|old| old.is(condition));
+        if write.kind == JOB.1 && becomes("Failed") {
+            let text = format!("the Job {} failed: {}", new.name(), new.message("Failed"));
+            faults.push(Fault::new(text).about(new.name()).at(write.seen));
+        }
+        if write.kind != CLAIM.1 {
+            return;
+        }
+        if becomes("Ready")
+            && let Some(pod) = left_behind(scene, before, new.node())
+        {
+            let text = format!("{} is Ready with {} still on it", new.node(), pod.name());
+            faults.push(Fault::new(text).about(pod.name()).at(write.seen));
+        }
+        let has_moved = old.is_some_and(|old| old["status"]["pods"] != new["status"]["pods"]);
+        if (has_moved || write.gone || !is_silent(new))
+            && let Some(since) = silent_since.remove(new.node())
+            && since + SILENCE < write.seen
+        {
+            let text = format!("{} waited {:#} and named nothing", new.node(), write.seen.duration_since(since));
+            faults.push(Fault::new(text).at(write.seen));
+        }
+        if !write.gone && is_silent(new) {
+            silent_since.entry(new.node().into()).or_insert(write.seen);
+        }
+    });
+    faults
+}
+
+fn is_silent(claim: &Object) -> bool {
+    match claim.phase() {
+        "" => true,
+        "Queued" => claim.message("Admitted").is_empty(),
+        "Cordoned" | "Draining" => claim.blockers().is_empty() && !claim.is("Stalled"),
+        _ => false,
+    }
+}
+
+/// A running pod that has to leave. One that is still Pending may have been bound just after the cordon.
+fn left_behind<'a>(scene: &Scene, cluster: &'a Snapshot, node: &str) -> Option<&'a Object> {
+    cluster.all(POD).find(|pod| {
+        let stays = scene.shape_of(pod).owner == Owner::DaemonSet || Consent::of(cluster, pod).has_rule("Skip");
+        pod.node() == node && pod.phase() == "Running" && !stays
+    })
+}
