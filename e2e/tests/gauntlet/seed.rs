@@ -120,10 +120,14 @@ impl Trial<'_> {
             return Ok(());
         }
         if lacks_consent && scene.requester == Requester::RollAfterSuggestion {
-            let claims = lab.record(CLAIM, Select::All).await;
-            let output = roll.spawn_command().wait().await;
-            if output.code != Some(1) || claims.ever(|_| true).await {
-                return Err(Fault::new(format!("`roll` did not refuse before making a claim: {output:?}")));
+            let (claims, command) = (lab.record(CLAIM, Select::All).await, roll.spawn_command());
+            let has_claimed = async || claims.ever(|_| true).await;
+            eventually("`roll` refuses or begins", async || {
+                (!command.is_running() || has_claimed().await).then_some(())
+            })
+            .await;
+            if has_claimed().await || command.wait().await.code != Some(1) {
+                return Err(Fault::new(format!("`roll` did not refuse before making a claim:\n{}", command.log())));
             }
         }
         let (suggestion, plan) = Plan::apply_suggestion(lab, &scene.rolled).await?;
