@@ -1,8 +1,10 @@
 //! A history in words, so that a failure can be understood from the output alone.
 
-use std::collections::HashMap;
-
-use drydock_e2e::{claim::HANDOVER, nodes::POOL, prelude::*};
+use drydock_e2e::{
+    claim::{HANDOVER, TAINT},
+    nodes::POOL,
+    prelude::*,
+};
 use jiff::Timestamp;
 
 use crate::record::{History, Write};
@@ -20,18 +22,15 @@ pub struct Timeline(Vec<Line>);
 impl Timeline {
     /// It leaves out writes that change nothing that it shows.
     pub fn of(history: &History) -> Self {
-        let (mut lines, mut last) = (Vec::new(), HashMap::new());
+        let mut lines = Vec::new();
         let mut notes = history.notes.iter().peekable();
         history.replay(|_, write, before| {
             while let Some((at, text)) = notes.next_if(|(at, _)| *at <= write.seen) {
                 lines.push(Line { at: *at, object: None, text: format!("** {text}") });
             }
-            let text = describe(write, &write.object);
-            let old = before.previous(write).map(|old| describe(write, old));
-            let text = if write.gone { format!("{} {} is gone", write.kind, write.object.name()) } else { text };
-            if Some(&text) != old.as_ref()
-                && last.insert(write.object.uid().to_owned(), text.clone()) != Some(text.clone())
-            {
+            let gone = || format!("{}, gone", describe(write, &write.object));
+            let text = if write.gone { gone() } else { describe(write, &write.object) };
+            if before.previous(write).is_none_or(|old| describe(write, old) != text) {
                 let object = (!write.object.namespace().is_empty()).then(|| write.object.name().to_owned());
                 lines.push(Line { at: write.seen, object, text });
             }
@@ -64,7 +63,7 @@ fn describe(write: &Write, object: &Object) -> String {
         "MaintenancePolicy" => format!("policy {name} {spec}"),
         "Node" => {
             let taints = object.items("/spec/taints").iter().filter_map(|taint| taint["key"].as_str());
-            let shown = |key: &&str| *key != POOL && !key.starts_with("node.kubernetes.io/");
+            let shown = |key: &&str| ![POOL, TAINT].contains(key) && !key.starts_with("node.kubernetes.io/");
             let state = if object.is("Ready") { "Ready" } else { "not Ready" };
             let cordon = if object.is_cordoned() { ", cordoned" } else { "" };
             format!("node {name} {state}{cordon} {:?}", taints.filter(shown).collect::<Vec<_>>())
@@ -96,13 +95,12 @@ pub fn describe_pod(pod: &Object) -> String {
 }
 
 pub fn describe_claim(claim: &Object) -> String {
-    let mut text = format!("claim on {} {}", claim.node(), claim.phase());
-    if claim.phase() == "Queued" {
-        let reason = claim.condition("Admitted")["reason"].as_str().unwrap_or_default();
-        text += &format!(" {reason}");
-        if reason != "MaxUnavailable" {
-            text += &format!(": {}", claim.message("Admitted"));
-        }
+    let phase = if claim.phase().is_empty() { "Queued" } else { claim.phase() };
+    let mut text = format!("claim on {} {phase}", claim.node());
+    let reason = claim.condition("Admitted")["reason"].as_str();
+    // Waiting for a slot is the usual thing, and would crowd out the rest.
+    if let Some(reason) = reason.filter(|reason| phase == "Queued" && *reason != "MaxUnavailable") {
+        text += &format!(" {reason}: {}", claim.message("Admitted"));
     }
     if claim.is("Stalled") {
         text += " STALLED";

@@ -100,6 +100,7 @@ impl Trial<'_> {
             rolled = rolled => rolled?,
             _ = async { tokio::join!(turmoil, self.log.person.attend(lab, scene, recorder)) } => unreachable!(),
         }
+        // The roll may have ended between a kill and the restart.
         if !operator.is_running() {
             operator.start().await;
         }

@@ -12,16 +12,22 @@ const STRIKES: usize = 12;
 
 pub async fn strike(lab: &Lab, scene: &Scene, operator: &Operator, recorder: &Recorder, mut random: Rng) {
     let healthy = |shape: &&Shape| shape.controller().is_some() && shape.probe == Probe::Passes;
-    let targets: Vec<_> = scene.workloads.iter().filter(healthy).collect();
     for revision in 2..STRIKES + 2 {
-        sleep(millis(random.u64(200..2500))).await;
+        sleep(millis(random.u64(100..2000))).await;
+        let cluster = recorder.present();
+        let is_moving =
+            |shape: &&Shape| cluster.active_pods(&shape.name).iter().any(|pod| cluster.is_cordoned(pod.node()));
+        let mut targets: Vec<_> = scene.workloads.iter().filter(healthy).collect();
+        // The races are with workloads that a drain is at work on.
+        if targets.iter().any(is_moving) {
+            targets.retain(is_moving);
+        }
         match (random.u8(..10), random.choice(&targets)) {
             (0..4, Some(shape)) => scale(lab, shape, &mut random).await,
             (4..7, Some(shape)) if can_roll_out(shape) => roll_out(lab, shape, revision).await,
             (4..7, Some(shape)) => scale(lab, shape, &mut random).await,
             _ => {
                 recorder.note("the operator is killed");
-                // A seed that ends now leaves the operator down, so the caller starts it again.
                 operator.kill().await;
                 sleep(millis(random.u64(..800))).await;
                 operator.start().await;
