@@ -9,6 +9,7 @@ use crate::scene::{
 };
 
 const INGRESS_POOL: &str = "example.com/ingress";
+const FROZEN: &str = "example.com/frozen";
 const VOLUME: Kind = Kind("v1", "PersistentVolume");
 
 pub async fn create(lab: &Lab, scene: &Scene) {
@@ -40,6 +41,10 @@ async fn create_workload(lab: &Lab, scene: &Scene, shape: &Shape, owners: &Value
     let name = &shape.name;
     let workload = lab_workload(lab, shape, owners).on(&shape.nodes.iter().collect::<Vec<_>>());
     let mut workload = workload.label(BUDGET_LABEL, shape.budget_label()).pod_spec(pod_spec(lab, shape));
+    if shape.frozen {
+        freeze_labels(lab).await;
+        workload = workload.label(FROZEN, "true");
+    }
     if shape.min_ready_seconds > 0 {
         workload = workload.spec(json!({"minReadySeconds": shape.min_ready_seconds}));
     }
@@ -76,6 +81,22 @@ async fn create_workload(lab: &Lab, scene: &Scene, shape: &Shape, owners: &Value
             lab.create(json!({"apiVersion": LEASE.0, "kind": LEASE.1, "metadata": {"name": name}, "spec": spec})).await;
         }
         Probe::Passes => {}
+    }
+}
+
+async fn freeze_labels(lab: &Lab) {
+    let updates = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [updates], "objectSelector": {"matchLabels": {FROZEN: "true"}}},
+        "validations": [{"expression": "object.metadata.labels == oldObject.metadata.labels"}],
+    });
+    let binding = json!({"policyName": "frozen", "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
+        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
+        // An earlier workload may have made it.
+        if let Err(refusal) = lab.try_create(object).await {
+            assert_eq!(refusal.code, 409, "{refusal:?}");
+        }
     }
 }
 

@@ -160,6 +160,7 @@ impl Dice {
         if shape.probe == Probe::LeaderOnly {
             return;
         }
+        shape.frozen = is_deployment && !scene.calm && self.percent(8);
         if (is_deployment || shape.is_stateful_set()) && self.percent(15) {
             shape.min_ready_seconds = 2;
         }

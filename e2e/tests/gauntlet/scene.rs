@@ -61,6 +61,8 @@ pub struct Shape {
     pub budget: Option<Budget>,
     pub probe: Probe,
     pub critical: bool,
+    /// An admission policy refuses any change to its pods' labels, and so every handover.
+    pub frozen: bool,
     pub min_ready_seconds: u64,
     pub millicpu: u32,
     pub start_ms: u64,
@@ -229,6 +231,7 @@ impl fmt::Display for Shape {
             budget,
             (self.probe != Probe::Passes).then(|| format!("{:?}", self.probe)),
             self.critical.then(|| "critical".into()),
+            self.frozen.then(|| "handovers refused".into()),
             (self.min_ready_seconds > 0).then(|| format!("minReadySeconds {}", self.min_ready_seconds)),
         ];
         traits.iter().flatten().try_for_each(|text| write!(f, ", {text}"))
