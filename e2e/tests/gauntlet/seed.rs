@@ -40,10 +40,10 @@ pub async fn run(host: &Lab, seed: u64) -> Outcome {
     let mut findings = oracle::judge(&scene, &history, &audit.by(user::OPERATOR));
     build::remove(&lab).await;
 
-    match (finished, plans.first(), plans.last()) {
-        (Err(fault), ..) => faults.push(fault),
-        (Ok(()), Some(default), Some(plan)) if scene.calm => {
-            faults.extend(forecast::check(&scene, default, plan, &person.calls, &findings.losses));
+    match (finished, plans.last()) {
+        (Err(fault), _) => faults.push(fault),
+        (Ok(()), Some(plan)) if scene.calm => {
+            faults.extend(forecast::check(&scene, plan, &person.calls, &findings.losses));
         }
         _ => {}
     }
@@ -132,6 +132,7 @@ impl Trial<'_> {
             }
         }
         let (suggestion, plan) = Plan::apply_suggestion(lab, &scene.rolled).await?;
+        self.log.faults.extend(forecast::check_suggestion(&self.log.plans[0], &plan));
         self.log.suggestion = suggestion;
         self.log.plans.push(plan);
         // Policies and claims reach the operator on separate watches, so a claim made sooner could overtake it.

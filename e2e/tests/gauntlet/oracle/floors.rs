@@ -95,15 +95,21 @@ impl<'a> Count<'a> {
         let (act, node) = (self.act, self.act.pod.node());
         let pods = self.cluster.active_pods(&act.shape.name);
         let elsewhere: Vec<_> = pods.iter().copied().filter(|pod| !["", node].contains(&pod.node())).collect();
-        let search = self.search(&elsewhere);
+        let search = self.search(act.pod, &elsewhere);
         if !search.can_be_shut_out(self.replicas.saturating_sub(elsewhere.len() + 1)) {
             let places: Vec<_> = search.places().iter().map(|node| node.name.as_str()).collect();
             return Err(format!("it could run on {}", places.join(" or ")));
         }
-        // Only the pods of this node have to be missing. A leader's standbys always are.
+        // Only this node's pods have to be missing, and those that a scale-up made and no other node can take.
         let here = act.before.active_pods(&act.shape.name).iter().filter(|pod| pod.node() == node).count();
         let gone = act.past.cordoned.get(node).and_then(|(_, left)| left.get(&act.shape.name)).copied().unwrap_or(0);
-        if self.left + here + gone < self.replicas && act.shape.probe != Probe::LeaderOnly {
+        let is_stranded = |pod: &&&Object| pod.node().is_empty() && self.search(pod, &elsewhere).places().is_empty();
+        let stranded = pods.iter().filter(is_stranded).count();
+        let has_no_other_place = Search { volume_at: None, ..search }.places().is_empty();
+        let could_be_up =
+            if has_no_other_place { elsewhere.len() } else { self.replicas.saturating_sub(here + gone.max(stranded)) };
+        // A leader's standbys are never Ready.
+        if self.left < could_be_up && act.shape.probe != Probe::LeaderOnly {
             return Err("it is tied here, but pods of other nodes are missing too".into());
         }
         Ok(())
@@ -114,11 +120,11 @@ impl<'a> Count<'a> {
             return Err("it is not the only replica".into());
         }
         let surges = super::handovers::max_surge(self.act.shape, 1) > 0 && self.act.shape.volume.is_none();
-        if surges && !self.search(&[self.act.pod]).places().is_empty() {
+        if surges && !self.search(self.act.pod, &[self.act.pod]).places().is_empty() {
             return Err("it could run beside its replacement".into());
         }
         let is_out = |node: &&Node| self.cluster.is_cordoned(&node.name);
-        if self.search(&[]).places().iter().all(is_out) {
+        if self.search(self.act.pod, &[]).places().iter().all(is_out) {
             return Err("every other place for it is out for maintenance".into());
         }
         Ok(())
@@ -143,8 +149,8 @@ impl<'a> Count<'a> {
         Ok(())
     }
 
-    fn search(&self, siblings: &[&Object]) -> Search<'a> {
-        let Act { scene, shape, pod, first, .. } = *self.act;
+    fn search(&self, pod: &Object, siblings: &[&Object]) -> Search<'a> {
+        let Act { scene, shape, first, .. } = *self.act;
         let nodes = |pods: &[&Object]| {
             pods.iter().filter(|pod| !pod.node().is_empty()).map(|pod| scene.node(pod.node())).collect()
         };
@@ -154,7 +160,14 @@ impl<'a> Count<'a> {
         };
         let first_user = volume_claim(pod).and_then(|claim| first.all(POD).find(|it| volume_claim(it) == Some(claim)));
         let volume_at = first_user.map(|pod| scene.node(pod.node()));
-        Search { scene, shape, siblings: nodes(siblings), companions, volume_at, leaving: Some(scene.node(pod.node())) }
+        Search {
+            scene,
+            shape,
+            siblings: nodes(siblings),
+            companions,
+            volume_at,
+            leaving: Some(scene.node(self.act.pod.node())),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Fault, Loss};
 use crate::person::Call;
 use crate::plan::{Plan, needs_consent};
-use crate::scene::{EmptyDir, Owner, Scene};
+use crate::scene::{EmptyDir, Owner, Probe, Scene};
 
 /// What the default plan must say of a scene, turmoil or not: just the pods that hold data or have no owner need consent.
 pub fn check_consent(scene: &Scene, plan: &Plan) -> Vec<Fault> {
@@ -23,26 +23,37 @@ pub fn check_consent(scene: &Scene, plan: &Plan) -> Vec<Fault> {
     faults
 }
 
-/// For a calm roll that ran to its end. `plan` is the last one before it, and `default` the one before any suggestion.
-pub fn check(scene: &Scene, default: &Plan, plan: &Plan, calls: &[Call], losses: &[Loss]) -> Vec<Fault> {
+/// The default plan names the outages of blocked pods too, so taking its suggestion brings no new one.
+pub fn check_suggestion(default: &Plan, plan: &Plan) -> Vec<Fault> {
+    let is_new = |(workload, effect): &(&str, &str)| {
+        !default.outages().iter().any(|named| named.0 == *workload && [*effect, "Down"].contains(&named.1))
+    };
+    let fault = |(workload, effect)| {
+        Fault::new(format!("{workload} is {effect} with the suggestion, and the default plan did not say so"))
+    };
+    plan.outages().into_iter().filter(is_new).map(fault).collect()
+}
+
+/// For a calm roll that ran to its end. `plan` is the last one before it.
+pub fn check(scene: &Scene, plan: &Plan, calls: &[Call], losses: &[Loss]) -> Vec<Fault> {
     let mut faults = check_verdicts(scene, plan, calls);
     // A person's remedy, like a doubt, leads to a cluster that the plan did not play through.
     let is_certain = calls.is_empty() && !plan.has_doubts();
-    let effect = |plan: &Plan, workload: &str| {
+    let effect = |workload: &str| {
         let is_it = |named: &str| scene.shape_named_in(named).is_some_and(|shape| shape.name == workload);
         plan.outages().into_iter().find(|(named, _)| is_it(named)).map(|(_, effect)| effect.to_owned())
     };
-    for loss in losses {
+    for loss in losses.iter().filter(|loss| !is_lone_leader(scene, &loss.workload)) {
         let was_foreseeable = if loss.by_rule { is_certain && loss.lone } else { is_certain || loss.lone };
-        let is_named = |plan| effect(plan, &loss.workload).is_some_and(|effect| effect == "Down" || !loss.down);
-        if was_foreseeable && !(is_named(plan) && is_named(default)) {
+        let is_named = effect(&loss.workload).is_some_and(|effect| effect == "Down" || !loss.down);
+        if was_foreseeable && !is_named {
             let what = if loss.down { "went down" } else { "went below its floor" };
-            let text = format!("{} {what}, and a plan did not say so", loss.workload);
+            let text = format!("{} {what}, and the plan did not say so", loss.workload);
             faults.push(Fault::new(text).about(&loss.workload).at(loss.at));
         }
     }
     for shape in scene.workloads.iter().filter(|shape| is_certain && shape.controller().is_some()) {
-        let is_down = effect(plan, &shape.name).as_deref() == Some("Down");
+        let is_down = effect(&shape.name).as_deref() == Some("Down");
         if is_down && !losses.iter().any(|loss| loss.workload == shape.name) {
             let text = format!("the plan said that {} goes down, and it kept its floor", shape.name);
             faults.push(Fault::new(text).about(&shape.name));
@@ -59,7 +70,7 @@ fn check_verdicts(scene: &Scene, plan: &Plan, calls: &[Call]) -> Vec<Fault> {
         faults.push(fault);
     }
     // Only the first call: its remedy moves pods to nodes that the plan could not know.
-    if let Some(call) = calls.first() {
+    if let Some(call) = calls.first().filter(|call| !is_lone_leader(scene, &call.workload)) {
         let is_it = |pod: &str| scene.shape_named_in(pod).is_some_and(|shape| shape.name == call.workload);
         let was_named = blockers.iter().any(|(_, blocker)| is_it(&blocker.pod));
         if plan.verdict(&call.node) == "Finishes" && !was_named && !plan.has_doubts() {
@@ -68,4 +79,9 @@ fn check_verdicts(scene: &Scene, plan: &Plan, calls: &[Call]) -> Vec<Fault> {
         }
     }
     faults
+}
+
+/// Until it has a successor, nothing shows that only the holder of its Lease can be Ready.
+fn is_lone_leader(scene: &Scene, workload: &str) -> bool {
+    scene.shape(workload).is_some_and(|shape| shape.probe == Probe::LeaderOnly && shape.nodes.len() == 1)
 }
