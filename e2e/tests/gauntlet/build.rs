@@ -12,7 +12,22 @@ const INGRESS_POOL: &str = "example.com/ingress";
 const FROZEN: &str = "example.com/frozen";
 const VOLUME: Kind = Kind("v1", "PersistentVolume");
 
-pub async fn create(lab: &Lab, scene: &Scene) {
+/// In a new namespace of `host`'s cluster.
+pub async fn create(host: &Lab, scene: &Scene) -> Lab {
+    for _ in 0..3 {
+        let lab = host.neighbour().await;
+        if try_create(&lab, scene).await.is_ok() {
+            return lab;
+        }
+        remove(&lab).await;
+    }
+    panic!("the first pods are never placed as the scene says");
+}
+
+/// A controller whose cache lags may ask for a pod twice, and the refused request uses up one of the scene's nodes.
+struct Misplaced;
+
+async fn try_create(lab: &Lab, scene: &Scene) -> Result<(), Misplaced> {
     join_all(scene.nodes.iter().map(|node| lab.node_with(node_overrides(lab, scene, node)))).await;
     let policy = json!({"maxUnavailable": scene.limit, "drain": {"patience": format!("{}s", PATIENCE.as_secs())}});
     // Not strictly, so that a release from before a field existed can be put through the gauntlet too.
@@ -21,8 +36,10 @@ pub async fn create(lab: &Lab, scene: &Scene) {
     let parent = lab.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "parent"}})).await;
     let owners =
         json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": parent.uid(), "controller": true}]);
-    join_all(scene.workloads.iter().map(|shape| create_workload(lab, scene, shape, &owners))).await;
+    let created = join_all(scene.workloads.iter().map(|shape| create_workload(lab, scene, shape, &owners))).await;
+    created.into_iter().collect::<Result<(), _>>()?;
     join_all(scene.workloads.iter().map(|shape| create_budgets(lab, scene, shape, &owners))).await;
+    Ok(())
 }
 
 fn node_overrides(lab: &Lab, scene: &Scene, node: &Node) -> Value {
@@ -37,7 +54,7 @@ fn node_overrides(lab: &Lab, scene: &Scene, node: &Node) -> Value {
     })
 }
 
-async fn create_workload(lab: &Lab, scene: &Scene, shape: &Shape, owners: &Value) {
+async fn create_workload(lab: &Lab, scene: &Scene, shape: &Shape, owners: &Value) -> Result<(), Misplaced> {
     let name = &shape.name;
     let workload = lab_workload(lab, shape, owners).on(&shape.nodes.iter().collect::<Vec<_>>());
     let mut workload = workload.label(BUDGET_LABEL, shape.budget_label()).pod_spec(pod_spec(lab, shape));
@@ -57,14 +74,19 @@ async fn create_workload(lab: &Lab, scene: &Scene, shape: &Shape, owners: &Value
                 .await;
         }
     }
-    let pods = workload.create().await;
+    if shape.owner == Owner::DaemonSet {
+        workload.create().await;
+        return Ok(());
+    }
+    workload.submit().await;
+    let pods = first_pods(lab, shape).await?;
     if let Some(key) = shape.volume {
         for pod in &pods {
             let claim = lab.get(VOLUME_CLAIM, volume_claim(pod).expect("it has a volume")).await;
             provision(lab, &claim, key, scene.node(pod.node()).domain(key)).await;
         }
     }
-    if let Some(kind) = shape.controller().filter(|_| shape.min_ready_seconds > 0) {
+    if let Some(kind) = shape.controller().filter(|_| shape.probe != Probe::LeaderOnly) {
         lab.until(kind, name, "its pods are available", |it| it["status"]["availableReplicas"] == pods.len()).await;
     }
     match shape.probe {
@@ -82,6 +104,21 @@ async fn create_workload(lab: &Lab, scene: &Scene, shape: &Shape, owners: &Value
         }
         Probe::Passes => {}
     }
+    Ok(())
+}
+
+/// In the order of their nodes, once they run.
+async fn first_pods(lab: &Lab, shape: &Shape) -> Result<Vec<Object>, Misplaced> {
+    let is_placed = |pod: &Object, pods: &[Object]| {
+        let wanted = shape.nodes.iter().filter(|node| *node == pod.node()).count();
+        pods.iter().filter(|other| other.node() == pod.node()).count() <= wanted
+    };
+    let are_placed = |pods: &[Object]| pods.iter().all(|pod| is_placed(pod, pods));
+    let run = |pods: &[Object]| pods.len() == shape.nodes.len() && pods.iter().all(|pod| pod.phase() == "Running");
+    let mut pods =
+        lab.until_all(POD, Select::app(&shape.name), "its pods run", |pods| run(pods) || !are_placed(pods)).await;
+    pods.sort_by_key(|pod| shape.nodes.iter().position(|node| node == pod.node()));
+    if are_placed(&pods) { Ok(pods) } else { Err(Misplaced) }
 }
 
 async fn freeze_labels(lab: &Lab) {

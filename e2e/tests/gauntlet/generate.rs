@@ -33,12 +33,12 @@ pub fn scene(seed: u64) -> Scene {
         limit: dice.0.usize(1..=3),
         requester: dice.pick([Requester::Claims, Requester::ClaimsAfterSuggestion, Requester::RollAfterSuggestion]),
         calm: dice.percent(40),
+        tight: dice.percent(35),
     };
-    let tight = dice.percent(35);
     for index in 0..dice.0.usize(4..=7) {
         let (mut shape, replicas) = dice.workload(&scene, index);
         // A critical pod would preempt others, and that loss is not a drain's.
-        shape.critical = !tight && dice.percent(10);
+        shape.critical = !scene.tight && dice.percent(10);
         shape.nodes = dice.place(&scene, &shape, replicas);
         if !shape.nodes.is_empty() {
             scene.workloads.push(shape);
@@ -47,7 +47,7 @@ pub fn scene(seed: u64) -> Scene {
     if dice.percent(50) {
         scene.workloads.push(Shape { name: "agent".into(), owner: Owner::DaemonSet, ..Shape::default() });
     }
-    if tight {
+    if scene.tight {
         for node in &mut scene.nodes {
             let requested = |shape: &Shape| shape.nodes.iter().filter(|name| **name == node.name).count() as u32;
             let used: u32 = scene.workloads.iter().map(|shape| requested(shape) * shape.millicpu).sum();

@@ -78,6 +78,7 @@ struct Log {
     writes: Vec<Write>,
     present: Snapshot,
     notes: Vec<(Timestamp, String)>,
+    restarts: Vec<Timestamp>,
     has_gap: bool,
 }
 
@@ -136,6 +137,15 @@ impl Recorder {
         self.log.lock().notes.push((Timestamp::now(), text.into()));
     }
 
+    pub fn note_restart(&self) {
+        self.note("the operator is back");
+        self.log.lock().restarts.push(Timestamp::now());
+    }
+
+    pub fn restarts(&self) -> usize {
+        self.log.lock().restarts.len()
+    }
+
     /// Catches up with the server first.
     pub async fn finish(self) -> History {
         for kind in KINDS {
@@ -146,10 +156,10 @@ impl Recorder {
                 eventually("the watches have caught up", arrived).await;
             }
         }
-        let Log { mut writes, notes, has_gap, .. } = std::mem::take(&mut *self.log.lock());
+        let Log { mut writes, notes, restarts, has_gap, .. } = std::mem::take(&mut *self.log.lock());
         assert!(!has_gap, "a watch lost its place, so the history has a gap");
         writes.sort_by_key(|write| write.version);
-        History { first: self.first, writes, notes }
+        History { first: self.first, writes, notes, restarts }
     }
 }
 
@@ -158,6 +168,8 @@ pub struct History {
     /// In etcd's order.
     pub writes: Vec<Write>,
     pub notes: Vec<(Timestamp, String)>,
+    /// When the operator was ready again after each kill.
+    pub restarts: Vec<Timestamp>,
 }
 
 impl History {

@@ -115,7 +115,7 @@ impl Roll<'_> {
             sleep(millis(500)).await;
             let cluster = self.recorder.present();
             // A state that was seen before is no progress, or claims that take turns to give way would count as some.
-            if seen.insert(progress(&cluster)) {
+            if seen.insert((progress(&cluster), self.recorder.restarts())) {
                 moved = Instant::now();
             }
             let how = if moved.elapsed() > STANDSTILL {

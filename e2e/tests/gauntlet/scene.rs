@@ -16,6 +16,8 @@ pub struct Scene {
     pub nodes: Vec<Node>,
     /// The pool's nodes have a lasting taint, which only the pool's workloads tolerate.
     pub dedicated_pool: bool,
+    /// Its nodes have little spare CPU.
+    pub tight: bool,
     pub workloads: Vec<Shape>,
     /// The nodes to roll, in order.
     pub rolled: Vec<String>,

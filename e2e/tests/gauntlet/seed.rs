@@ -7,7 +7,7 @@ use drydock_e2e::{operator::Operator, prelude::*};
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use crate::oracle::{self, Fault, Findings, forecast, leftovers};
+use crate::oracle::{self, Fault, Findings, forecast, leftovers, status};
 use crate::person::Person;
 use crate::plan::{Plan, needs_consent};
 use crate::record::{History, Recorder};
@@ -25,8 +25,8 @@ pub struct Outcome {
 
 /// `host` lends its control plane, which is empty before and after.
 pub async fn run(host: &Lab, seed: u64) -> Outcome {
-    let (lab, scene) = (host.neighbour().await, generate::scene(seed));
-    build::create(&lab, &scene).await;
+    let scene = generate::scene(seed);
+    let lab = build::create(host, &scene).await;
     let (recorder, audit) = (Recorder::start(&lab).await, lab.audit());
     let operator = Operator::new(&lab.cluster);
     let mut trial = Trial { lab: &lab, scene: &scene, recorder: &recorder, operator: &operator, log: Log::default() };
@@ -47,6 +47,7 @@ pub async fn run(host: &Lab, seed: u64) -> Outcome {
         }
         _ => {}
     }
+    faults.extend(status::check_calls(&scene, &person.calls));
     findings.faults.extend(faults.into_iter().chain(person.faults));
     findings.faults.sort_by_key(|fault| fault.at);
     let mut preamble = format!("=== seed {seed}: {scene}");

@@ -31,7 +31,7 @@ pub async fn strike(lab: &Lab, scene: &Scene, operator: &Operator, recorder: &Re
                 operator.kill().await;
                 sleep(millis(random.u64(..800))).await;
                 operator.start().await;
-                recorder.note("the operator is back");
+                recorder.note_restart();
             }
         }
     }

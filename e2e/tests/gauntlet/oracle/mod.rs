@@ -6,7 +6,7 @@ mod floors;
 pub mod forecast;
 mod handovers;
 pub mod leftovers;
-mod status;
+pub mod status;
 
 use std::collections::{HashMap, HashSet};
 

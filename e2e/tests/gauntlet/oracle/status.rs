@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::Fault;
 use super::consent::Consent;
+use crate::person::Call;
 use crate::record::{History, Snapshot};
-use crate::scene::{Owner, Scene};
+use crate::scene::{Owner, Probe, Scene};
 
-/// The promised 10 s, and time for an operator that was killed to come back.
+/// The promised 10 s, and slack. It begins again when the operator has been killed.
 const SILENCE: Duration = secs(13);
 
 pub(super) fn check(scene: &Scene, history: &History) -> Vec<Fault> {
@@ -34,7 +35,7 @@ pub(super) fn check(scene: &Scene, history: &History) -> Vec<Fault> {
         let has_moved = old.is_some_and(|old| old["status"]["pods"] != new["status"]["pods"]);
         if (has_moved || write.gone || !is_silent(new))
             && let Some(since) = silent_since.remove(new.node())
-            && since + SILENCE < write.seen
+            && awake_since(history, since, write.seen) + SILENCE < write.seen
         {
             let text = format!("{} waited {:#} and named nothing", new.node(), write.seen.duration_since(since));
             faults.push(Fault::new(text).at(write.seen));
@@ -44,6 +45,28 @@ pub(super) fn check(scene: &Scene, history: &History) -> Vec<Fault> {
         }
     });
     faults
+}
+
+/// An operator may write a moment before it is seen to be ready.
+fn awake_since(history: &History, since: Timestamp, now: Timestamp) -> Timestamp {
+    history.restarts.iter().copied().filter(|at| *at < now + secs(1)).fold(since, Ord::max)
+}
+
+/// Nobody is called for a healthy workload that has room, unless its budget or its data is the reason.
+pub fn check_calls(scene: &Scene, calls: &[Call]) -> Vec<Fault> {
+    let is_false_alarm = |call: &&Call| {
+        let shape = scene.shape(&call.workload).expect("a workload of the scene");
+        let is_healthy = shape.probe == Probe::Passes && !shape.frozen;
+        // Nothing tells drydock that a custom controller was scaled down.
+        let size_is_known = scene.calm || shape.owner != Owner::ReplicationController;
+        let is_about_replacements = call.reason.starts_with("Replacement") || call.reason.starts_with("Waiting");
+        is_about_replacements && is_healthy && size_is_known && !scene.tight
+    };
+    let fault = |call: &Call| {
+        let text = format!("{} asked for a person without need: {}", call.node, call.message);
+        Fault::new(text).about(&call.workload).at(call.at)
+    };
+    calls.iter().filter(is_false_alarm).map(fault).collect()
 }
 
 fn is_silent(claim: &Object) -> bool {
