@@ -9,6 +9,7 @@
 mod events;
 mod fleet;
 mod observe;
+mod outages;
 mod reconcile;
 mod standing;
 mod status;
@@ -61,6 +62,13 @@ struct Admitted {
     verdicts: Verdicts,
     statuses: HashMap<Text, MaintenancePolicyStatus>,
     took: Duration,
+}
+
+impl Admitted {
+    /// Admission looks at the whole cluster, so it gets at most a fifth of the time.
+    fn rest(&self) -> Duration {
+        self.took * 4
+    }
 }
 
 /// What is remembered about a node only to save writes. Losing it costs a repeated Event at most.

@@ -1,14 +1,17 @@
 //! Plays drains to their end on a copy of the cluster, under the same rule as real ones. For `plan` and for admission.
 //!
-//! `stage` stands in for the controllers and the scheduler. Whatever it has to take on trust is noted as a doubt.
+//! `stage` is the copy, and `controllers` and `scheduler` stand in for Kubernetes. Whatever has to be taken on trust is
+//! noted as a doubt.
 
+mod controllers;
+mod scheduler;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
-pub use self::stage::{Packing, Rehearsal};
+pub use self::{scheduler::Packing, stage::Rehearsal};
 use super::{Decision, Drain, Ledger, Options, Plan, Task, Verdict, Wait};
 use crate::{
     api::Blocker,
@@ -101,17 +104,13 @@ impl Rehearsal {
         played
     }
 
-    /// Nothing that has not been looked up exists, and no autoscaler answers.
+    /// Every answer is what it was. Nothing that has not been looked up exists, so no autoscaler answers.
     fn answer(&mut self, lookups: &BTreeSet<Lookup>, now: Timestamp) -> bool {
-        let is_wanted = |lookup: &&Lookup| match self.world.looked_up.get(lookup) {
-            Some(known) => matches!(lookup, Lookup::AutoscalerEvents(_)) && known.at < now,
-            None => true,
-        };
-        let wanted: Vec<_> = lookups.iter().filter(is_wanted).cloned().collect();
-        for lookup in &wanted {
-            self.world.looked_up.insert(lookup.clone(), Answer { at: now, ..Answer::default() });
+        for lookup in lookups {
+            let known = self.world.looked_up.get(lookup).cloned().unwrap_or_default();
+            self.world.looked_up.insert(lookup.clone(), Answer { at: now, ..known });
         }
-        !wanted.is_empty()
+        !lookups.is_empty()
     }
 
     fn carry_out(&mut self, decision: &Decision, node: &Node, played: &mut Played) -> bool {
