@@ -61,9 +61,11 @@ pub fn marks(first: &Snapshot, cluster: &Snapshot) -> Vec<Fault> {
 fn node_marks(node: &Object) -> Value {
     let conditions: Vec<_> = node.items("/status/conditions").iter().map(|condition| &condition["type"]).collect();
     let annotations = node["metadata"]["annotations"].as_object().into_iter().flatten();
-    // The controller-manager adds this one in its own time.
+    // The controller-manager adds and removes its own annotation and taints in its own time.
+    let taints = node.items("/spec/taints").iter().filter_map(|taint| taint["key"].as_str());
+    let taints: Vec<_> = taints.filter(|key| !key.starts_with("node.kubernetes.io/")).collect();
     let annotations: Vec<_> = annotations.filter(|(key, _)| *key != "node.alpha.kubernetes.io/ttl").collect();
-    json!([node["spec"], node["metadata"]["labels"], annotations, conditions])
+    json!([node.is_cordoned(), taints, node["metadata"]["labels"], annotations, conditions])
 }
 
 fn unsettled(shape: &Shape, cluster: &Snapshot) -> Option<Fault> {
