@@ -60,7 +60,9 @@ pub fn check_calls(scene: &Scene, calls: &[Call]) -> Vec<Fault> {
         // Nothing tells drydock that a custom controller was scaled down.
         let size_is_known = scene.calm || shape.owner != Owner::ReplicationController;
         let is_about_replacements = call.reason.starts_with("Replacement") || call.reason.starts_with("Waiting");
-        is_about_replacements && is_healthy && size_is_known && !scene.tight
+        // The budget may leave no room for the pods that the constraint shuts out.
+        let is_boxed_in = shape.budget.is_some() && shape.has_hard_constraint();
+        is_about_replacements && !is_boxed_in && is_healthy && size_is_known && !scene.tight
     };
     let fault = |call: &Call| {
         let text = format!("{} asked for a person without need: {}", call.node, call.message);
