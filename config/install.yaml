@@ -102,8 +102,8 @@ spec:
                     type: string
                   emptyDir:
                     description: |-
-                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Memory-backed volumes and
-                      pods annotated safe-to-evict never block.
+                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Scratch volumes, such as one
+                      mounted at /tmp, never block.
                     enum:
                     - Block
                     - Evict
@@ -139,13 +139,22 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  patience:
+                    description: |-
+                      How long to wait for something whose end cannot be seen, such as a pod that does not become Ready, a task, or
+                      a PodDisruptionBudget that its operator may open. Default: 2m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches('^(0|([0-9]{1,9}([.][0-9]{1,9})?(ns|us|µs|ms|s|m|h))+)$')
                   rules:
                     description: Exceptions for some pods. The first match wins; a
                       claim's rules come before its policies'.
                     items:
                       properties:
                         action:
-                          default: Move
                           description: |-
                             Move (the default) follows availability. Evict obeys PodDisruptionBudgets alone. Delete goes past them. Wait
                             lets the pod run to completion. Skip leaves it on the node. Evict and Delete also let unmanaged pods go, if the
@@ -156,6 +165,18 @@ spec:
                           - Evict
                           - Skip
                           - Delete
+                          - null
+                          nullable: true
+                          type: string
+                        emptyDir:
+                          description: |-
+                            Whether these pods' emptyDir data may be lost: Evict or Block. A rule with this and neither action nor order
+                            changes nothing else about them.
+                          enum:
+                          - Block
+                          - Evict
+                          - null
+                          nullable: true
                           type: string
                         namespaces:
                           description: 'The namespaces that the rule covers. Left
@@ -212,7 +233,19 @@ spec:
                                 values.
                               type: object
                           type: object
+                        volumes:
+                          description: 'The names of the volumes that emptyDir is
+                            about. Left out: all.'
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .volumes
+                        message: volumes narrows emptyDir, so set that too
+                        rule: '!has(self.volumes) || has(self.emptyDir)'
                     maxItems: 256
                     type: array
                   timeout:
@@ -510,8 +543,8 @@ spec:
                     type: string
                   emptyDir:
                     description: |-
-                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Memory-backed volumes and
-                      pods annotated safe-to-evict never block.
+                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Scratch volumes, such as one
+                      mounted at /tmp, never block.
                     enum:
                     - Block
                     - Evict
@@ -547,13 +580,22 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  patience:
+                    description: |-
+                      How long to wait for something whose end cannot be seen, such as a pod that does not become Ready, a task, or
+                      a PodDisruptionBudget that its operator may open. Default: 2m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches('^(0|([0-9]{1,9}([.][0-9]{1,9})?(ns|us|µs|ms|s|m|h))+)$')
                   rules:
                     description: Exceptions for some pods. The first match wins; a
                       claim's rules come before its policies'.
                     items:
                       properties:
                         action:
-                          default: Move
                           description: |-
                             Move (the default) follows availability. Evict obeys PodDisruptionBudgets alone. Delete goes past them. Wait
                             lets the pod run to completion. Skip leaves it on the node. Evict and Delete also let unmanaged pods go, if the
@@ -564,6 +606,18 @@ spec:
                           - Evict
                           - Skip
                           - Delete
+                          - null
+                          nullable: true
+                          type: string
+                        emptyDir:
+                          description: |-
+                            Whether these pods' emptyDir data may be lost: Evict or Block. A rule with this and neither action nor order
+                            changes nothing else about them.
+                          enum:
+                          - Block
+                          - Evict
+                          - null
+                          nullable: true
                           type: string
                         namespaces:
                           description: 'The namespaces that the rule covers. Left
@@ -620,7 +674,19 @@ spec:
                                 values.
                               type: object
                           type: object
+                        volumes:
+                          description: 'The names of the volumes that emptyDir is
+                            about. Left out: all.'
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .volumes
+                        message: volumes narrows emptyDir, so set that too
+                        rule: '!has(self.volumes) || has(self.emptyDir)'
                     maxItems: 256
                     type: array
                   timeout:
@@ -939,8 +1005,8 @@ spec:
                     type: string
                   emptyDir:
                     description: |-
-                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Memory-backed volumes and
-                      pods annotated safe-to-evict never block.
+                      Pods with an emptyDir on disk, whose data is lost: Block (the default) or Evict. Scratch volumes, such as one
+                      mounted at /tmp, never block.
                     enum:
                     - Block
                     - Evict
@@ -976,13 +1042,22 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  patience:
+                    description: |-
+                      How long to wait for something whose end cannot be seen, such as a pod that does not become Ready, a task, or
+                      a PodDisruptionBudget that its operator may open. Default: 2m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches('^(0|([0-9]{1,9}([.][0-9]{1,9})?(ns|us|µs|ms|s|m|h))+)$')
                   rules:
                     description: Exceptions for some pods. The first match wins; a
                       claim's rules come before its policies'.
                     items:
                       properties:
                         action:
-                          default: Move
                           description: |-
                             Move (the default) follows availability. Evict obeys PodDisruptionBudgets alone. Delete goes past them. Wait
                             lets the pod run to completion. Skip leaves it on the node. Evict and Delete also let unmanaged pods go, if the
@@ -993,6 +1068,18 @@ spec:
                           - Evict
                           - Skip
                           - Delete
+                          - null
+                          nullable: true
+                          type: string
+                        emptyDir:
+                          description: |-
+                            Whether these pods' emptyDir data may be lost: Evict or Block. A rule with this and neither action nor order
+                            changes nothing else about them.
+                          enum:
+                          - Block
+                          - Evict
+                          - null
+                          nullable: true
                           type: string
                         namespaces:
                           description: 'The namespaces that the rule covers. Left
@@ -1049,7 +1136,19 @@ spec:
                                 values.
                               type: object
                           type: object
+                        volumes:
+                          description: 'The names of the volumes that emptyDir is
+                            about. Left out: all.'
+                          items:
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .volumes
+                        message: volumes narrows emptyDir, so set that too
+                        rule: '!has(self.volumes) || has(self.emptyDir)'
                     maxItems: 256
                     type: array
                   timeout:
@@ -1202,13 +1301,34 @@ spec:
                       - KeepsReturning
                       - ReplacementUnschedulable
                       - ReplacementFailing
+                      - HandoverRefused
                       - WaitingForCompletion
                       - WaitingForReplacement
+                      - Terminating
                       - VolumeAttached
+                      type: string
+                    remedy:
+                      description: The smallest change to spec.drain that lets the
+                        pod go, if there is one. The message ends with the same in
+                        words.
+                      enum:
+                      - EvictUnmanaged
+                      - DiscardEmptyDir
+                      - MoveRule
+                      - EvictRule
+                      - SkipRule
+                      - DeleteRule
+                      - null
+                      nullable: true
                       type: string
                     since:
                       description: When it was first reported.
                       format: date-time
+                      nullable: true
+                      type: string
+                    waitsForNode:
+                      description: The node whose return from maintenance it waits
+                        for.
                       nullable: true
                       type: string
                   required:
@@ -1291,6 +1411,35 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outages:
+                description: The workloads that the drain takes below their floors.
+                  Each is listed before that happens.
+                items:
+                  properties:
+                    effect:
+                      description: 'Down: no pod is available. Degraded: fewer are
+                        than its floor.'
+                      enum:
+                      - Down
+                      - Degraded
+                      type: string
+                    message:
+                      description: What happens, and why.
+                      type: string
+                    pod:
+                      description: The first of its pods whose leaving has this effect,
+                        as namespace/name.
+                      type: string
+                    workload:
+                      description: Its kind, namespace and name.
+                      type: string
+                  required:
+                  - effect
+                  - message
+                  - pod
+                  - workload
+                  type: object
+                type: array
               phase:
                 description: A summary for people. Scripts wait on conditions.
                 enum:
@@ -1334,6 +1483,34 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              replicaCounts:
+                description: The sizes of workloads whose owners state none, for as
+                  long as the claim needs them.
+                items:
+                  properties:
+                    replicas:
+                      description: How many pods it had.
+                      format: uint32
+                      minimum: 0
+                      type: integer
+                    uid:
+                      description: The UID of the pods' owner.
+                      type: string
+                    workload:
+                      description: Its kind, namespace and name.
+                      type: string
+                  required:
+                  - replicas
+                  - uid
+                  - workload
+                  type: object
+                type: array
+              yieldedTo:
+                description: The UIDs of the claims for whose sake it gave its node
+                  back. It stays queued until they have ended.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

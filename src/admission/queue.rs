@@ -37,10 +37,12 @@ pub(super) fn serve<'a>(
             hold = lookahead.try_cordon(node);
         } else if hold.is_none() && fleet.starts_a_drain(claim, node) {
             let has_to_wait = if has_lagged { may_be_overtaken(claim) } else { lookahead.is_exhausted() };
+            let why = match has_lagged {
+                true => "Its drain cannot finish now, so for a few seconds any node whose drain can goes first.",
+                false => "Older claims are looked at first.",
+            };
             let prospect = match has_to_wait {
-                true => {
-                    Prospect::Held(Hold::new(HoldReason::OthersFirst, "Nodes that can finish now go first.".into()))
-                }
+                true => Prospect::Held(Hold::new(HoldReason::OthersFirst, why.into())),
                 false => lookahead.try_drain(claim, node, has_lagged || !fleet.has_scarce_slots(node)),
             };
             match prospect {

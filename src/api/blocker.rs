@@ -80,9 +80,9 @@ impl Remedy {
             Self::EvictUnmanaged => " Allow that with --force.",
             Self::DiscardEmptyDir => " Allow that with --delete-emptydir-data.",
             Self::MoveRule => " `drydock plan --suggest` prints a policy that overrides that.",
-            Self::EvictRule => " --budgets-only lets it go anyway.",
+            Self::EvictRule => " --budgets-only lets it go, and keeps no other workload up either.",
             Self::SkipRule => " --pod-selector can leave it on the node.",
-            Self::DeleteRule => " --disable-eviction removes it anyway.",
+            Self::DeleteRule => " --disable-eviction goes past this budget, and every other.",
         }
     }
 }

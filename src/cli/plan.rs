@@ -1,6 +1,6 @@
 //! `drydock plan`: what a drain would do, from get and list calls alone.
 
-use std::{io::Write, process::ExitCode};
+use std::{collections::BTreeMap, io::Write, process::ExitCode};
 
 use console::{Color, style};
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use crate::{
     api::{DrainSpec, Effect},
     cluster::{connection::Target, error, model::Node},
     forecast::{Forecast, NodeForecast, NodeVerdict, Outcome, PodForecast, Request, forecast},
-    text::{count, printable},
+    text::{count, printable, some_of},
 };
 
 #[derive(Debug, clap::Args)]
@@ -65,14 +65,34 @@ pub fn print(plan: &Forecast, format: Format, every_pod: bool) -> anyhow::Result
 pub fn write_text(plan: &Forecast, every_pod: bool, out: &mut impl Write) -> std::io::Result<()> {
     let pods = || plan.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (node, pod)));
     let place = |node: &NodeForecast, pod: &PodForecast| format!("{} on {}", pod.pod, node.node);
-    let blocked = pods().filter(|(_, pod)| pod.outcome == Outcome::Blocked);
-    section(out, "Needs a decision", Color::Red, blocked.map(|(node, pod)| (place(node, pod), with_reason(pod))))?;
+    let nodes_with = |verdict| plan.nodes.iter().filter(|node| node.verdict == verdict).count();
+    if plan.nodes.len() > 1 {
+        let [finish, unknown, blocked] =
+            [NodeVerdict::Finishes, NodeVerdict::Unknown, NodeVerdict::Blocked].map(nodes_with);
+        writeln!(out, "{}: {finish} finish, {unknown} unknown, {blocked} blocked.\n", count(plan.nodes.len(), "node"))?;
+    }
+    // Replicas are blocked alike, so one stands for the rest.
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for (node, pod) in pods().filter(|(_, pod)| pod.outcome == Outcome::Blocked) {
+        let reason = pod.blocker.as_ref().map(|blocker| blocker.reason);
+        alike.entry((pod.workload.as_ref().unwrap_or(&pod.pod), reason)).or_default().push((node, pod));
+    }
+    let blocked =
+        alike.values().map(|all| (some_of(all.iter().map(|(node, pod)| place(node, pod))), with_reason(all[0].1)));
+    section(out, "Needs a decision", Color::Red, blocked)?;
 
-    for (effect, heading) in [(Effect::Down, "Will be down"), (Effect::Degraded, "Will be degraded")] {
-        let outages = plan.outages.iter().filter(|it| it.outage.effect == effect);
+    for (kind, heading) in [
+        ((Effect::Down, false), "Will be down"),
+        ((Effect::Degraded, false), "Will be degraded"),
+        ((Effect::Down, true), "Down only if unblocked as suggested"),
+        ((Effect::Degraded, true), "Degraded only if unblocked as suggested"),
+    ] {
+        let outages = plan.outages.iter().filter(|it| (it.outage.effect, it.once_unblocked) == kind);
         let lines = outages.map(|it| (format!("{} on {}", it.outage.workload, it.node), it.outage.message.clone()));
         section(out, heading, Color::Yellow, lines)?;
     }
+    let unmanaged = pods().filter(|(_, pod)| pod.outcome != Outcome::Blocked && pod.is_gone_for_good);
+    section(out, "Gone for good", Color::Yellow, unmanaged.map(|(node, pod)| (place(node, pod), pod.detail.clone())))?;
     let losing = pods().filter(|(_, pod)| pod.outcome != Outcome::Blocked && !pod.local_data.is_empty());
     let volumes = |pod: &PodForecast| {
         let each = pod.mount_paths.iter().map(|(name, paths)| format!("{name} at {}", paths.join(" and ")));

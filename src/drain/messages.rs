@@ -40,6 +40,7 @@ impl Subject<'_, '_> {
                 format!("Waiting for the minReadySeconds of {pod}, until {until:.0}.")
             }
             Wait::Stop { pod } => format!("Waiting for {pod} to stop, so that its successor can start."),
+            Wait::Surge { pod } => format!("Waiting for {pod} to leave, so that another replacement may start."),
             Wait::Room { node } => format!("Waiting for pods that are stopping to make room on node {node}."),
             Wait::Return { node } => format!("Waiting for node {node} to come back from its maintenance."),
             Wait::Recovery { node, from, until } => format!("Waiting until {until:.0} for node {node}, which {from}."),
@@ -83,7 +84,7 @@ impl Subject<'_, '_> {
             Obstacle::Unschedulable { pod, scheduler } => (
                 Reason::ReplacementUnschedulable,
                 format!(
-                    "The scheduler finds no node for {pod}: {scheduler} Add capacity, or put a node back into service."
+                    "The scheduler finds no node for {pod}: {scheduler} Add a node that it can use, or put one back into service."
                 ),
             ),
             Obstacle::Failing { pod, why } => {

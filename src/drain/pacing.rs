@@ -154,8 +154,10 @@ impl Subject<'_, '_> {
                 self.offer(blocker, is_overdue.then_some(Remedy::DeleteRule))
             }
             Refusal::Denied(words) | Refusal::Failed(words) | Refusal::Unanswered(words) => {
+                let is_refused_release =
+                    verb == Verb::Release && !matches!(attempt.refusal(), Some(Refusal::Unanswered(_)));
                 let reason =
-                    if verb == Verb::Release { BlockerReason::HandoverRefused } else { BlockerReason::EvictionError };
+                    if is_refused_release { BlockerReason::HandoverRefused } else { BlockerReason::EvictionError };
                 Blocker::new(reason, format!("{words} (tried again with backoff).")).needs_action(attempt.is_hopeless())
             }
         })

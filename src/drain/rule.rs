@@ -49,7 +49,7 @@ impl<'a> Subject<'_, 'a> {
         // 2. Hand it over, if a rollout would run one more pod.
         let Some(no_handover) = self.no_handover(workload) else { return Verdict::HandOver };
         // 3. Wait for something named.
-        if let Some(wait) = self.awaited() {
+        if let Some(wait) = self.awaited().or_else(|| self.awaited_surge(workload, &no_handover)) {
             return Verdict::Wait(wait);
         }
         if let Some(budget) = self.closed_budget() {
@@ -125,6 +125,15 @@ impl<'a> Subject<'_, 'a> {
             return None;
         }
         self.short_workloads().find_map(|workload| self.pass.shortfall(workload).wait.clone())
+    }
+
+    /// With no pod missing, one that is released has its replacement, and is about to go.
+    fn awaited_surge(&self, workload: &Workload<'a>, no_handover: &NoHandover) -> Option<Wait> {
+        let pass = self.pass;
+        if *no_handover != NoHandover::SurgeInUse || pass.shortfall(workload).obstacle().is_some() {
+            return None;
+        }
+        workload.active().find(|pod| pass.may_be_released(pod)).map(|pod| Wait::Surge { pod: pod.meta.to_string() })
     }
 
     fn may_use_last_floor(&self, workload: &Workload, shortfall: &Shortfall) -> bool {

@@ -44,7 +44,8 @@ impl Shortfall<'_> {
 
     /// The first thing for a person to look at.
     pub fn obstacle(&self) -> Option<Obstacle> {
-        let standing_by = self.standing_by.first().map(|pod| failing(pod, "it runs, and does not become Ready"));
+        let standing_by =
+            self.standing_by.first().map(|pod| failing(pod, "it runs, and has not become Ready within patience"));
         let unplaced = self.unplaced.first().map(|(pod, _)| Obstacle::Unschedulable {
             pod: pod.meta.to_string(),
             scheduler: schedulers_words(pod).into(),
@@ -80,7 +81,7 @@ impl<'a> Pass<'a> {
                 None if let Some(wait) = self.wait_for_node_of(pod) => return Err(wait),
                 None if self.is_starting(pod) => return Err(Wait::Start { pod: name() }),
                 None if pod.phase == PodPhase::Running && !pod.restarted => shortfall.standing_by.push(pod),
-                None => shortfall.broken = Some(failing(pod, "it has not become Ready in the time allowed")),
+                None => shortfall.broken = Some(failing(pod, "it has not become Ready within patience")),
             }
         }
         // An ordered StatefulSet makes no pod while an earlier one is not Ready, so that one is the whole story.

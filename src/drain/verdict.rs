@@ -64,6 +64,10 @@ pub enum Wait {
     Stop {
         pod: String,
     },
+    /// A released pod leaves, which frees its part of maxSurge.
+    Surge {
+        pod: String,
+    },
     /// Terminating pods on a node go, which makes room there.
     Room {
         node: Text,

@@ -23,7 +23,7 @@ struct Scope {
     suffix: String,
     comment: String,
     selector: Value,
-    max_unavailable: &'static str,
+    max_unavailable: String,
 }
 
 pub(super) fn to_yaml(suggestion: &Suggestion, nodes: &[Node], world: &World) -> Option<String> {
@@ -104,7 +104,7 @@ fn scopes(nodes: &[Node], world: &World) -> Vec<Scope> {
             suffix: "workers".into(),
             comment: "The workers that no other policy selects, with the limit that they have now.".into(),
             selector: if expressions == json!([]) { Value::Null } else { json!({"matchExpressions": expressions}) },
-            max_unavailable: "25%",
+            max_unavailable: "25%".into(),
         });
     }
     scopes
@@ -114,9 +114,13 @@ impl Scope {
     fn of_policy(policy: &Policy) -> Self {
         Self {
             suffix: format!("for-{}", policy.meta),
-            comment: format!("The nodes of MaintenancePolicy {}, whose limit still holds.", policy.meta),
+            comment: format!("The nodes of MaintenancePolicy {}, with its limit.", policy.meta),
             selector: json!(policy.spec.node_selector),
-            max_unavailable: "100%",
+            max_unavailable: policy
+                .spec
+                .max_unavailable
+                .as_ref()
+                .map_or("25%".into(), |limit| json!(limit).to_string()),
         }
     }
 
@@ -126,7 +130,7 @@ impl Scope {
             suffix: role.rsplit('/').next().unwrap_or_default().into(),
             comment: "Control-plane nodes, which still go one at a time.".into(),
             selector: json!({"matchExpressions": [{"key": role, "operator": "Exists"}]}),
-            max_unavailable: "100%",
+            max_unavailable: "100%".into(),
         }
     }
 }

@@ -59,6 +59,9 @@ pub fn forecast(world: &World, nodes: &[Node], request: &Request, now: Timestamp
         outages.extend(after.forecasts.into_iter().flat_map(|node| node.outages));
         suggestion = after.suggestion;
     }
+    for it in &mut outages {
+        it.once_unblocked = suggestion.lines.keys().any(|key| key.workload == it.outage.workload);
+    }
     Forecast::new(forecasts, outages, manifest::to_yaml(&suggestion, nodes, world))
 }
 

@@ -33,8 +33,11 @@ pub struct Forecast {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct NodeOutage {
     pub node: Text,
+    /// Its workload is blocked, so this happens only if that is lifted as suggested.
+    pub once_unblocked: bool,
     #[serde(flatten)]
     pub outage: Outage,
 }
@@ -89,6 +92,9 @@ pub struct PodForecast {
     pub blocker: Option<Blocker>,
     /// It can't restart elsewhere, or for a while its workload has no available pod.
     pub goes_down: bool,
+    /// No controller will re-create it.
+    #[serde(skip)]
+    pub is_gone_for_good: bool,
     /// The emptyDir volumes whose data is lost when it leaves, scratch aside.
     pub local_data: Vec<String>,
     /// Where each of them is mounted.
@@ -143,8 +149,11 @@ impl NodeForecast {
     pub(super) fn note_departures(&mut self, played: &Played, rehearsal: &Rehearsal) {
         for fate in played.fates.values().filter(|fate| fate.has_left || !fate.decision.has_to_leave()) {
             let (decision, name) = (&fate.decision, fate.decision.pod.meta.to_string());
-            self.outages
-                .extend(decision.outage.iter().map(|it| NodeOutage { node: self.node.clone(), outage: it.clone() }));
+            self.outages.extend(decision.outage.iter().map(|it| NodeOutage {
+                node: self.node.clone(),
+                once_unblocked: false,
+                outage: it.clone(),
+            }));
             let is_stranded = decision.pod.ready && rehearsal.stranded_replacement(&decision.pod).is_some();
             if !self.has(&name) && !Rehearsal::is_made_up(&decision.pod) {
                 let (outcome, detail) = describe(fate, is_stranded, &rehearsal.world);
@@ -154,7 +163,11 @@ impl NodeForecast {
                 });
             }
             if let Some(listed) = self.pods.iter_mut().find(|listed| listed.pod == name) {
-                listed.goes_down = is_stranded || decision.outage.as_ref().is_some_and(|it| it.effect == Effect::Down);
+                listed.is_gone_for_good =
+                    fate.has_left && decision.pod.is_active() && rehearsal.world.is_unmanaged(&decision.pod);
+                listed.goes_down = listed.is_gone_for_good
+                    || is_stranded
+                    || decision.outage.as_ref().is_some_and(|it| it.effect == Effect::Down);
             }
         }
         for doubt in &played.doubts {
@@ -189,6 +202,7 @@ impl PodForecast {
             detail,
             blocker: None,
             goes_down: false,
+            is_gone_for_good: false,
             local_data: lost().map(|volume| volume.name.clone()).collect(),
             mount_paths: lost().map(|volume| (volume.name.clone(), volume.mount_paths.clone())).collect(),
         }

@@ -76,7 +76,7 @@ impl<'a> Need<'a> {
             Remedy::EvictRule if pod.lifecycle.is_task => "loses its unfinished work",
             Remedy::EvictRule => "is no longer kept up, and may go down",
             Remedy::SkipRule => "stays on its node, and goes down with it",
-            Remedy::DeleteRule => "is deleted past its budget, and may go down",
+            Remedy::DeleteRule => "is deleted past its budget, all of a node's pods at once, and may go down",
         })
     }
 }

@@ -147,5 +147,5 @@ fn the_suggestion_leaves_each_limit_as_it_is() {
     assert_eq!(selected(&world, &["a"]), [r#""25%": a, b, c, d"#]);
     assert_eq!(selected(&world, &["a", "master"]), [r#""100%": master"#, r#""25%": a, b, c, d"#]);
     world.policy("first", json!({"nodeSelector": {"matchLabels": {"host": "a"}}}));
-    assert_eq!(selected(&world, &["a"]), [r#""100%": a"#]);
+    assert_eq!(selected(&world, &["a"]), [r#""25%": a"#]);
 }

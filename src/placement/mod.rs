@@ -234,7 +234,9 @@ impl fmt::Display for Fit {
         f.write_str(match self {
             Self::Fits => "it fits",
             Self::Unknown(Unmodelled::OwnScheduler) => "it has a scheduler of its own",
-            Self::Unknown(Unmodelled::Preemption) => "it would have to preempt other pods",
+            Self::Unknown(Unmodelled::Preemption) => {
+                "it would have to preempt pods of a lower priority, which may take their workloads down"
+            }
             Self::Unknown(Unmodelled::Volume) => "it depends on a volume that is yet to be bound or detached",
             Self::Unknown(Unmodelled::Device) => "it has a ResourceClaim that is not allocated yet",
             Self::NoRoom(Shortage::Resource(name)) => return write!(f, "not enough {name}"),

@@ -97,9 +97,11 @@ async fn replicas_under_a_budget_that_never_opens_are_handed_over_too() {
     lab.deployment("web").on(&[&node, &node, &spare]).starts_in(millis(500)).create().await;
     lab.budget("web", json!({"minAvailable": 3})).await;
     let web = lab.watch_ready("web").await;
+    let claims = lab.record(CLAIM, Select::All).await;
 
     lab.claim(&node, json!({})).await.ready().await;
 
+    assert!(!claims.ever(|claim| claim.node() == node && claim.is("Stalled")).await, "it called for a person");
     lab.until_serving("web", 3).await;
     assert_eq!(web.fewest().await, 3);
 }

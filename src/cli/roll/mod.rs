@@ -220,7 +220,10 @@ impl Roll<'_> {
     }
 
     async fn attend(&self, turn: &Turn, claim: &Tracked) {
-        match self.take_turn(turn, claim).await {
+        let outcome = self.take_turn(turn, claim).await;
+        // The operator needs a moment to pass its slot on, and until then the queue still says that it has not moved.
+        self.busy_at.set(Instant::now());
+        match outcome {
             Ok(()) if turn.step.get() == Step::Done => {
                 let progress = format!("done ({} of {})", self.done(), self.turns.len());
                 self.session.screen.finish(&turn.node, Color::Green, &progress);

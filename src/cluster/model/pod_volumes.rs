@@ -24,23 +24,13 @@ const SINGLE_NODE_DISKS: &[&str] = &[
     "vsphereVolume",
 ];
 
-/// Words that say temporary, socket, certificate or cache.
-const SCRATCH_WORDS: &[&str] = &[
-    "tmp",
-    "tmpdir",
-    "tmpfs",
-    "temp",
-    "tempdir",
-    "temporary",
-    "scratch",
-    "sock",
-    "socket",
-    "cert",
-    "certificate",
-    "tls",
-    "ssl",
-    "cache",
-];
+/// Words that say temporary, socket or cache.
+const SCRATCH_WORDS: &[&str] =
+    &["tmp", "tmpdir", "tmpfs", "temp", "tempdir", "temporary", "scratch", "sock", "socket", "cache"];
+/// These count only at the end of a name: `serving-certs` can be had again, and a `certificate-authority` can't.
+const CERTIFICATE_WORDS: &[&str] = &["cert", "certificate", "tls", "ssl"];
+/// Words that say nothing about what a volume holds.
+const FILLER_WORDS: &[&str] = &["", "dir", "directory", "volume", "vol", "mount", "file"];
 /// Where Linux keeps sockets and whatever else lasts only until the next boot.
 const RUNTIME_DIRECTORIES: &[&str] = &["/run", "/run/*", "/var/run", "/var/run/*", "/dev/shm"];
 
@@ -103,10 +93,15 @@ impl EmptyDir {
     }
 }
 
+/// Of a name, or of any part of a path.
 fn says_scratch(text: &str) -> bool {
-    let text = text.to_ascii_lowercase();
-    let mut words = text.split(|c: char| !c.is_ascii_alphabetic());
-    words.any(|word| SCRATCH_WORDS.iter().any(|known| word == *known || word.strip_suffix('s') == Some(known)))
+    let is_among =
+        |word: &str, known: &[&str]| known.contains(&word.strip_suffix('s').unwrap_or(word)) || known.contains(&word);
+    text.to_ascii_lowercase().split('/').any(|part| {
+        let words = || part.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !is_among(word, FILLER_WORDS));
+        words().any(|word| is_among(word, SCRATCH_WORDS))
+            || words().next_back().is_some_and(|last| is_among(last, CERTIFICATE_WORDS))
+    })
 }
 
 /// Registries and mirrors change all of an image's name but its last part.
@@ -155,6 +150,8 @@ mod tests {
             ("config", "/tmp", true),
             ("state", "/home/app/.cache", true),
             ("pg", "/var/run/postgresql", true),
+            ("cert-dir", "/data", true),
+            ("data", "/var/lib/certificate-authority/db", false),
             ("templates", "/var/tempo", false),
             ("concerts", "/srv/memcached", false),
             ("training-run", "/home/run", false),

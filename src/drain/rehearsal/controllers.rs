@@ -62,9 +62,10 @@ impl Rehearsal {
     }
 
     fn replacement(&self, pod: &Pod, maker: &Owner) -> Pod {
-        let name = match pod.is_made_by("StatefulSet") {
-            true => pod.meta.name.clone(),
-            false => format!("{}'s replacement", pod.meta.name).into(),
+        let name = match pod.meta.name.split_once("'s replacement") {
+            _ if pod.is_made_by("StatefulSet") => pod.meta.name.clone(),
+            Some((original, _)) => format!("{original}'s replacement {}", pod.meta.uid.matches('+').count() + 1).into(),
+            None => format!("{}'s replacement", pod.meta.name).into(),
         };
         Pod {
             meta: Meta { name, uid: replacement_uid(pod), created: self.now, deleted: None, ..pod.meta.clone() },

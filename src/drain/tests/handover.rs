@@ -170,3 +170,18 @@ fn refused_handovers_are_tried_again_within_the_surge() {
     let denied = || Outcome::Refused(Refusal::Denied("labels are frozen".into()));
     drain.answer(denied()).answer(denied()).after(1).is("Release+DisruptionBudget! DisruptionBudget!").says("frozen");
 }
+
+#[test]
+fn nobody_is_called_between_one_handover_and_the_next() {
+    let mut drain = case(|w| {
+        w.deployment("web", &["a"; 2], plain()).pod("web-0", "a", &[released()]).pod(
+            "web-2",
+            "b",
+            &[replica_of("web")],
+        );
+        w.budget("web", "web", [3, 2, 2], plain())
+    });
+    let decision = drain.is("Evict DisruptionBudget").plan("a").decisions.remove(0);
+    drain.ledger.begin(&decision, decision.action.as_ref().unwrap(), &drain.world, at(0));
+    drain.is("- DisruptionBudget").says("Waiting for shop/web-0 to leave");
+}
