@@ -108,3 +108,20 @@ async fn a_lone_replica_whose_handover_an_admission_policy_refuses_stays_and_the
         assert_eq!(web.fewest().await, 1);
     }
 }
+
+#[tokio::test]
+async fn replicas_under_a_full_quota_leave_by_evictions_alone_and_nobody_is_called() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    lab.deployment("web").on(&[&node; 3]).starts_in(millis(300)).create().await;
+    lab.budget("web", json!({"maxUnavailable": 1})).await;
+    lab.fill_quota().await;
+    let (web, pods) = (lab.watch_ready("web").await, lab.record(POD, Select::app("web")).await);
+    let claims = lab.record(CLAIM, Select::All).await;
+
+    lab.claim(&node, json!({})).await.ready().await;
+
+    assert!(!pods.ever(is_released).await);
+    assert!(!claims.ever(|claim| claim.node() == node && claim.is("Stalled")).await);
+    assert_eq!(web.fewest().await, 2);
+}

@@ -5,6 +5,7 @@ mod consent;
 mod drain;
 mod flags;
 mod no_operator;
+mod old_crds;
 mod port;
 mod release;
 mod roll;
