@@ -16,7 +16,8 @@ async fn the_operator_says_that_they_are_old_and_standalone_updates_them() {
 
     let claim = lab.claim(&node, json!({})).await;
 
-    assert_contains!(claim.becomes("Stalled").await.message("Stalled"), "CRDs are older", "drydock crds");
+    let stalled = claim.becomes("Stalled").await;
+    assert_contains!(stalled.message("Stalled"), "CRDs are older", "drydock crds");
     assert!(lab.is_untouched(&db).await);
 
     lab.operator().kill().await;
