@@ -21,8 +21,8 @@ use crate::{
 
 /// The scheduler tries a pod again at most 10 s after something has changed for it.
 const SCHEDULER_RETRY: SignedDuration = SignedDuration::from_secs(15);
-/// Cluster Autoscaler looks every 10 s, and Karpenter sooner.
-const AUTOSCALER_ANSWER: SignedDuration = SignedDuration::from_secs(45);
+/// Cluster Autoscaler looks every 10 s, and Karpenter sooner. They get 45 s, from a creation time that is rounded down.
+const AUTOSCALER_ANSWER: SignedDuration = SignedDuration::from_secs(46);
 /// After this long both of them give up on a node that they asked for.
 const NODE_PROVISIONING: SignedDuration = SignedDuration::from_mins(15);
 

@@ -80,9 +80,9 @@ impl<'a> Workload<'a> {
         workload
     }
 
-    /// When a Ready pod's minReadySeconds are over, if it has any. Kubernetes rounds the time of its becoming Ready down.
+    /// When a Ready pod's minReadySeconds are over, if it has any.
     pub fn available_at(&self, pod: &Pod) -> Option<Timestamp> {
-        (self.min_ready_seconds > 0).then(|| pod.changed_plus(self.min_ready_seconds.saturating_add(1)))
+        (self.min_ready_seconds > 0).then(|| pod.changed_plus(self.min_ready_seconds))
     }
 
     pub fn active(&self) -> impl Iterator<Item = &'a Pod> + Clone {

@@ -175,9 +175,9 @@ impl Pod {
         self.node.as_ref() == Some(node)
     }
 
-    /// This many seconds after [`Pod::changed`].
+    /// At least this many seconds after it changed. Kubernetes rounds that time down.
     pub fn changed_plus(&self, seconds: u32) -> Timestamp {
-        Timestamp::UNIX_EPOCH + SignedDuration::from_secs(i64::from(self.changed) + i64::from(seconds))
+        Timestamp::UNIX_EPOCH + SignedDuration::from_secs(i64::from(self.changed) + 1 + i64::from(seconds))
     }
 
     /// When a pod that is not Ready should be, by its own probes.

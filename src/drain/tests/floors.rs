@@ -113,9 +113,9 @@ fn an_autoscaler_gets_45_seconds_to_answer_and_then_the_time_for_a_node() {
         drain.world.node("a", merged(labelled(json!({"pool": "gpu"})), &spec(json!({"providerID": "cloud://a"}))));
         drain
     };
-    pool_of_one().after(44).finds(lookup(), Answer::default()).is("ReplacementUnschedulable").says("to answer");
+    pool_of_one().after(45).finds(lookup(), Answer::default()).is("ReplacementUnschedulable").says("to answer");
     let mut unread = pool_of_one();
-    unread.finds(lookup(), Answer::default()).after(45).is("ReplacementUnschedulable");
+    unread.finds(lookup(), Answer::default()).after(46).is("ReplacementUnschedulable");
     assert!(unread.plan("a").lookups.contains(&lookup()));
     unread.finds(lookup(), Answer::default()).is("Evict").costs("no other node fits it");
     pool_of_one().after(600).finds(lookup(), said("Nominated")).is("ReplacementUnschedulable").says("is adding");

@@ -65,7 +65,7 @@ fn a_released_pod_serves_until_its_replacement_is_available() {
     let stopped =
         json!({"metadata": {"annotations": {marks::START_FAILURE: "no addresses"}}, "status": {"phase": "Failed"}});
     handing_over("b", plain(), ready(false)).is("WaitingForReplacement").says("Waiting for shop/web-1");
-    handing_over("b", plain(), ready(false)).after(120).is("ReplacementFailing!");
+    handing_over("b", plain(), ready(false)).after(121).is("ReplacementFailing!");
     let slow = spec(json!({"containers": [{"startupProbe": {"periodSeconds": 10, "failureThreshold": 30}}]}));
     handing_over("b", slow, ready(false)).after(400).is("WaitingForReplacement");
     handing_over("", needing(9), unschedulable()).is("ReplacementUnschedulable!").says("Insufficient cpu.");

@@ -79,11 +79,11 @@ fn a_pod_with_a_device_is_tied_to_where_that_is() {
 fn a_leader_goes_only_on_all_the_evidence() {
     let restarted = merged(ready(false), &json!({"status": {"containerStatuses": [{"restartCount": 1}]}}));
     for (holder, max_unavailable, successor, second, expected) in [
-        ("web-0_5f2c", 1, ready(false), 120, "Evict"),
-        ("web-0_5f2c", 1, ready(false), 119, "WaitingForReplacement"),
-        ("web-01_5f2c", 1, ready(false), 120, "ReplacementFailing!"),
-        ("web-0_5f2c", 0, ready(false), 120, "ReplacementFailing!"),
-        ("web-0_5f2c", 1, restarted, 120, "ReplacementFailing!"),
+        ("web-0_5f2c", 1, ready(false), 121, "Evict"),
+        ("web-0_5f2c", 1, ready(false), 120, "WaitingForReplacement"),
+        ("web-01_5f2c", 1, ready(false), 121, "ReplacementFailing!"),
+        ("web-0_5f2c", 0, ready(false), 121, "ReplacementFailing!"),
+        ("web-0_5f2c", 1, restarted, 121, "ReplacementFailing!"),
     ] {
         let mut drain = handing_over("b", plain(), successor);
         drain.world.strategy("web", json!({"rollingUpdate": {"maxUnavailable": max_unavailable}}));
