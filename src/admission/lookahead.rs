@@ -1,12 +1,14 @@
 //! What would come of letting one more node drain, beside those that already are.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{Hold, HoldReason};
 use crate::{
     cluster::{
         World,
-        model::{Claim, Node, Text},
+        model::{Claim, Node, Pod, Text},
     },
     drain::{
         Options,
@@ -34,6 +36,7 @@ pub(super) struct Lookahead<'a> {
     now: Timestamp,
     /// The claims that are admitted to drain, oldest first.
     drains: Vec<(&'a Claim, &'a Node)>,
+    departed: &'a [Arc<Pod>],
     /// Made when it is first needed, since most passes have no slot to give.
     rehearsal: Option<Rehearsal>,
     /// The owners whose replacements those drains wait for.
@@ -42,8 +45,8 @@ pub(super) struct Lookahead<'a> {
 }
 
 impl<'a> Lookahead<'a> {
-    pub fn new(world: &'a World, drains: Vec<(&'a Claim, &'a Node)>, now: Timestamp) -> Self {
-        Self { world, now, drains, rehearsal: None, awaited_owners: Vec::new(), misses: 0 }
+    pub fn new(world: &'a World, drains: Vec<(&'a Claim, &'a Node)>, departed: &'a [Arc<Pod>], now: Timestamp) -> Self {
+        Self { world, now, drains, departed, rehearsal: None, awaited_owners: Vec::new(), misses: 0 }
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -93,6 +96,7 @@ impl<'a> Lookahead<'a> {
         for (_, node) in &self.drains {
             rehearsal.cordon(&node.meta.name);
         }
+        rehearsal.catch_up(self.departed);
         for (claim, node) in self.drains.iter().filter(|(claim, _)| claim.is_draining() || claim.grant().is_none()) {
             let options = Options::resolve(claim.spec.drain.as_ref(), node, self.world);
             self.awaited_owners.extend(rehearsal.drain(&node.meta.name, &options).awaited_owners);

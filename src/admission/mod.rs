@@ -11,7 +11,7 @@ mod window;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -25,7 +25,7 @@ use crate::{
     },
     cluster::{
         World,
-        model::{Policy, Text},
+        model::{Pod, Policy, Text},
     },
 };
 
@@ -91,8 +91,9 @@ pub struct Admission {
     pub recheck_at: Option<Timestamp>,
 }
 
-/// A grant in `earlier` stands, and counts, until the claim's status shows it.
-pub fn admit(world: &World, earlier: &Verdicts, now: Timestamp) -> Admission {
+/// A grant in `earlier` stands, and counts, until the claim's status shows it. `departed` are pods that drains have just
+/// removed.
+pub fn admit(world: &World, earlier: &Verdicts, departed: &[Arc<Pod>], now: Timestamp) -> Admission {
     let mut fleet = Fleet::new(world, now);
     let mut verdicts = Verdicts::new();
     let (mut waiting, mut drains) = (Vec::new(), Vec::new());
@@ -121,7 +122,7 @@ pub fn admit(world: &World, earlier: &Verdicts, now: Timestamp) -> Admission {
     drains.sort_by_key(|(at, ..)| *at);
     let mut drains: Vec<_> = drains.into_iter().map(|(_, claim, node)| (claim, node)).collect();
 
-    let served = queue::serve(&waiting, &mut fleet, Lookahead::new(world, drains.clone(), now), now);
+    let served = queue::serve(&waiting, &mut fleet, Lookahead::new(world, drains.clone(), departed, now), now);
     let mut queued = Vec::new();
     for (claim, node, verdict) in &served {
         match verdict {

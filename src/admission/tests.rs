@@ -22,7 +22,7 @@ fn claim_all(mut world: World) -> World {
 
 /// For each claim by name: "go", the reason that holds it, or "-".
 fn verdicts(world: &World) -> String {
-    let admission = admit(world, &Verdicts::new(), at(0));
+    let admission = admit(world, &Verdicts::new(), &[], at(0));
     let words = world.claims.iter().map(|claim| match admission.verdicts.get(&claim.meta.uid) {
         Some(Verdict::Admitted(_)) => "go".into(),
         Some(Verdict::Held(hold)) => format!("{:?}", hold.reason),
@@ -105,7 +105,7 @@ fn a_claim_that_cannot_go_holds_no_slot_and_the_oldest_goes_first() {
 
 #[test]
 fn a_held_claim_is_told_the_policy_and_the_nodes_and_the_policy_counts_it() {
-    let admission = admit(&claim_all(fleet(json!({"maxUnavailable": 1}), &[up(), up()])), &Verdicts::new(), at(0));
+    let admission = admit(&claim_all(fleet(json!({"maxUnavailable": 1}), &[up(), up()])), &Verdicts::new(), &[], at(0));
     let Verdict::Held(hold) = &admission.verdicts["n1"] else { panic!("admitted") };
     assert_eq!(hold.message, "MaintenancePolicy pool lets 1 of 2 nodes out at a time, used by n0 (in maintenance).");
     let status = &admission.statuses["pool"];
@@ -141,7 +141,7 @@ fn no_order_of_events_takes_more_nodes_out_than_every_policy_allows() {
                 }
                 _ => {}
             }
-            pending = admit(&world, &pending, at(step)).verdicts;
+            pending = admit(&world, &pending, &[], at(step)).verdicts;
             let goes = |claim: &Claim| {
                 claim.grant().is_some() || matches!(pending.get(&claim.meta.uid), Some(Verdict::Admitted(_)))
             };
@@ -178,6 +178,15 @@ fn a_node_waits_while_it_would_stop_a_drain_or_strand_its_pod() {
     assert_eq!(cluster(&|w| w.deployment("web", &["a", "b"], zonal())), "go WorkloadConflict go MaxUnavailable");
     assert_eq!(cluster(&|w| w.stateful_set("db", &["a"], zonal())), "go WorkloadConflict go MaxUnavailable");
     assert_eq!(cluster(&|w| w.stateful_set("db", &["b"], zonal())), "go WorkloadConflict go MaxUnavailable");
+}
+
+#[test]
+fn a_pod_that_has_gone_and_is_not_replaced_yet_still_needs_its_last_place() {
+    let mut world =
+        pool_of(&["a", "b"], 2, |w| w.stateful_set("db", &["a"], up()).claim("a", "a", admitted("Drain", 0)));
+    let departed = Vec::from_iter(world.pods.iter().cloned());
+    let verdicts = admit(world.without("db-0").claim("b", "b", up()), &Verdicts::new(), &departed, at(0)).verdicts;
+    assert!(matches!(&verdicts["b"], Verdict::Held(hold) if hold.reason == HoldReason::WorkloadConflict));
 }
 
 #[test]
@@ -230,7 +239,7 @@ fn queued_nodes_are_tainted_only_while_pods_move_and_have_enough_other_nodes() {
                 up(),
             )
         });
-        let verdicts = admit(&world, &Verdicts::new(), at(0)).verdicts;
+        let verdicts = admit(&world, &Verdicts::new(), &[], at(0)).verdicts;
         ["b", "c"].map(|node| matches!(&verdicts[node], Verdict::Held(hold) if hold.is_upcoming))
     };
     assert_eq!([tainted(&[]), tainted(&["a"])], [[false, false], [true, true]]);

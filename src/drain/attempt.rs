@@ -1,12 +1,15 @@
 //! One request about one pod, and its answer.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::Decision;
-use crate::cluster::{model::Text, retry::Schedule};
+use crate::cluster::{
+    model::{Pod, Text},
+    retry::Schedule,
+};
 
 const RETRY: Schedule = Schedule { first: Duration::from_millis(500), limit: Duration::from_secs(30) };
 /// For answers that a watch should overturn first: a budget's refusal, and a success that removed nothing.
@@ -65,7 +68,7 @@ pub enum Refusal {
 
 #[derive(Clone, Debug)]
 pub(super) struct Attempt {
-    pub node: Option<Text>,
+    pub pod: Arc<Pod>,
     pub verb: Verb,
     pub in_flight: bool,
     /// This or an earlier try took effect.
@@ -129,7 +132,7 @@ impl Circumstances {
 impl Attempt {
     pub fn begin(decision: &Decision, verb: Verb, last: Option<&Self>, now: Timestamp) -> Self {
         Self {
-            node: decision.pod.node.clone(),
+            pod: decision.pod.clone(),
             verb,
             in_flight: true,
             was_accepted: last.is_some_and(|last| last.was_accepted),

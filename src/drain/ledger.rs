@@ -3,7 +3,10 @@
 //! It covers the gap between a request and the cache's seeing its effect, and paces retries. A restart empties it,
 //! and the first list then shows every effect.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -23,6 +26,8 @@ const AT_ONCE: usize = CALLS_AT_ONCE - 4;
 const AT_ONCE_IN_NAMESPACE: usize = AT_ONCE - 4;
 /// The API server gives up on a request after a minute, so by then the cache shows whatever it did.
 const DOUBT: SignedDuration = SignedDuration::from_secs(70);
+/// By then a controller that is able to has replaced a pod.
+const RECREATION: SignedDuration = SignedDuration::from_secs(30);
 
 /// Evictions under one budget. Sent together, they collide in the API server, which then backs off for 500 ms.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +67,8 @@ pub struct Ledger {
     doubts: HashMap<(Text, Verb), Timestamp>,
     nodes: HashMap<Text, Draining>,
     timers: HashMap<Text, Timers>,
+    /// Pods that were asked to leave and have just gone, with when.
+    departed: Vec<(Arc<Pod>, Timestamp)>,
     /// By Job, its failures with every accepted eviction.
     job_failures: HashMap<Text, usize>,
     /// Those of claims that have gone, each with until when it is kept for the next.
@@ -145,6 +152,15 @@ impl Ledger {
     /// When a pod that was asked to leave the node last did.
     pub(super) fn last_departure(&self, node: &str) -> Option<Timestamp> {
         self.nodes.get(node)?.last_departure
+    }
+
+    /// Pods that have left so lately that the cache may have no trace of them or of their replacements.
+    pub fn departed(&self, now: Timestamp) -> Vec<Arc<Pod>> {
+        self.departed
+            .iter()
+            .filter(|(_, at)| now.duration_since(*at) < RECREATION)
+            .map(|(pod, _)| pod.clone())
+            .collect()
     }
 
     pub(super) fn job_failures(&self, job: &str) -> usize {
@@ -235,9 +251,12 @@ impl Ledger {
     /// A pod, a budget or a Job has left the cache.
     pub fn forget(&mut self, uid: &Text, now: Timestamp) {
         self.finish(uid, Outcome::Accepted, now);
-        let node = self.attempts.remove(uid).and_then(|attempts| attempts.into_iter().find_map(|attempt| attempt.node));
-        if let Some(node) = node.and_then(|name| self.nodes.get_mut(&name)) {
-            node.last_departure = Some(now);
+        if let Some(Attempt { pod, .. }) = self.attempts.remove(uid).and_then(|mut attempts| attempts.pop()) {
+            if let Some(node) = pod.node.as_ref().and_then(|name| self.nodes.get_mut(name)) {
+                node.last_departure = Some(now);
+            }
+            self.departed.retain(|(_, at)| now.duration_since(*at) < RECREATION);
+            self.departed.push((pod, now));
         }
         self.lanes.remove(uid);
         self.job_failures.remove(uid);
@@ -248,7 +267,7 @@ impl Ledger {
         if self.nodes.remove(node).is_some() {
             let is_settled = |it: &Attempt| it.verb != Verb::Restore && !it.in_flight && !it.was_accepted;
             for attempts in self.attempts.values_mut() {
-                attempts.retain(|attempt| !(attempt.node.as_ref() == Some(node) && is_settled(attempt)));
+                attempts.retain(|attempt| !(attempt.pod.is_on(node) && is_settled(attempt)));
             }
         }
     }

@@ -112,7 +112,7 @@ impl<'a> Roll<'a> {
         let mut remaining: Vec<&Node> = self.nodes.iter().collect();
         for round in 1.. {
             let Some(next) = remaining.first().copied() else { break };
-            let mut verdicts = admission::admit(&self.rehearsal.world, &Verdicts::new(), self.now).verdicts;
+            let mut verdicts = admission::admit(&self.rehearsal.world, &Verdicts::new(), &[], self.now).verdicts;
             let (mut admitted, mut holds) = (Vec::new(), HashMap::new());
             for node in &remaining {
                 match verdicts.remove(&*claim_name(node)) {

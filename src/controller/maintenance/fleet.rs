@@ -30,7 +30,8 @@ impl Controller {
     fn admit(&self) -> Option<Timestamp> {
         let (began, world) = (Instant::now(), self.cluster.cache.world());
         let mut last = self.admission.lock();
-        let admission = admit(&world, &last.verdicts, Timestamp::now());
+        let departed = self.ledger.lock().departed(Timestamp::now());
+        let admission = admit(&world, &last.verdicts, &departed, Timestamp::now());
         for claim in world.claims.iter() {
             match (last.verdicts.get(&claim.meta.uid), admission.verdicts.get(&claim.meta.uid)) {
                 (before, now) if now.is_none() || before == now => {}

@@ -23,7 +23,7 @@ fn draining(claim: Value) -> World {
 
 /// `live` is the cluster that a live read found, if one was made.
 fn facts(world: &World, live: Option<&World>, second: i64) -> Facts {
-    let verdicts = admit(world, &Verdicts::new(), at(second)).verdicts;
+    let verdicts = admit(world, &Verdicts::new(), &[], at(second)).verdicts;
     let standing = Standing::of(world.claims.named("claim").unwrap(), verdicts.get("claim"), world, at(second));
     let live = live.map(|live| LiveRead {
         node: live.nodes.named("a").map(|node| Node::clone(node)),

@@ -1,5 +1,7 @@
 //! What becomes of a pod in a rehearsal, and what its controller does about that.
 
+use std::sync::Arc;
+
 use internment::ArcIntern;
 use jiff::Timestamp;
 
@@ -34,6 +36,17 @@ impl Rehearsal {
             self.put(Job { failed: job.failed + 1, ..Job::clone(job) });
         }
         self.replace(pod);
+    }
+
+    /// Replaces pods that have gone, where their ReplicaSets and StatefulSets have yet to.
+    pub fn catch_up(&mut self, departed: &[Arc<Pod>]) {
+        for pod in departed {
+            let has_stated_size = self.world.replica_set_of(pod).is_some() || self.world.stateful_set_of(pod).is_some();
+            if has_stated_size && self.world.pods.get(&pod.meta.namespace, &pod.meta.name).is_none() {
+                self.replace(pod);
+            }
+        }
+        self.settle();
     }
 
     pub(super) fn finish(&mut self, pod: &Pod) {
