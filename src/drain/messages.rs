@@ -224,10 +224,10 @@ impl Subject<'_, '_> {
         let is_short = left < workload.floor(false);
         let why = match verdict {
             Verdict::Evict(Some(cost)) => cost.to_string(),
-            Verdict::Evict(None) if left == 0 && !keeps_one => "only its budgets are obeyed".into(),
             Verdict::Evict(None) if is_by_a_rule && self.budgets.is_empty() && is_short => {
                 "an Evict rule lets it go".into()
             }
+            Verdict::Evict(None) if left == 0 && !keeps_one => "only its budgets are obeyed".into(),
             Verdict::Delete if left == 0 || is_short => "it is deleted past any budget".into(),
             _ => return None,
         };

@@ -1,7 +1,7 @@
 //! Whose turn it is: orders that rules give, then critical pods, then the operator itself. Costs come after the rest.
 
 use super::{Decision, Drain, Verdict, Wait};
-use crate::cluster::model::Pod;
+use crate::{api::Availability, cluster::model::Pod};
 
 /// Pods leave in the order of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,20 +30,36 @@ impl Drain<'_> {
         !ahead.iter().filter(is_awaited).any(holds_it_up)
     }
 
-    /// Whether a costly eviction may go ahead: a drain that can't finish should cost no outage.
-    pub(super) fn is_last_thing_left(&self, costly: &Decision, all: &[Decision]) -> bool {
+    /// Whether its workload goes below its floor, because it has to or because a rule lets it.
+    pub(super) fn has_a_cost(&self, decision: &Decision) -> bool {
+        let minds_outages = self.options.availability == Availability::Preserve && !self.forced;
+        decision.verdict.is_costly() || (minds_outages && decision.outage.is_some())
+    }
+
+    /// Whether a removal that has a cost may go ahead: a drain that can't finish should cost no outage.
+    pub(super) fn is_cost_due(&self, costly: &Decision, all: &[Decision]) -> bool {
+        if !costly.has_turn || !self.has_a_cost(costly) {
+            return false;
+        }
+        // One that keeps failing needs a person, and only another try can show that it no longer does.
+        let is_retry = costly.needs_a_person();
+        let mut others = all.iter().filter(|other| !(is_retry && self.has_a_cost(other) && other.rank >= costly.rank));
+        if costly.verdict.is_costly() {
+            return others.all(|other| !other.needs_a_person() && self.lets_a_loss_go(other, costly));
+        }
+        // What a rule has given up need not wait for pods that are merely slow.
+        others.all(|other| !other.needs_a_person() || other.rank.is_strictly_after(costly.rank))
+    }
+
+    fn lets_a_loss_go(&self, other: &Decision, costly: &Decision) -> bool {
         let uses_volumes = |decision: &Decision| !decision.pod.volumes.claims.is_empty();
-        let lets_it_go = |other: &Decision| match &other.verdict {
+        match &other.verdict {
             Verdict::Stay(_) | Verdict::Leaving | Verdict::Wait(Wait::Partner { .. }) => true,
             Verdict::Evict(Some(_)) => other.rank >= costly.rank,
             // A storage operator opens its budget only after the pods that use its volumes have left.
             Verdict::Wait(Wait::Operator { .. }) if uses_volumes(costly) && !uses_volumes(other) => true,
             _ => self.ledger.is_removed(&other.pod) || other.rank.is_strictly_after(costly.rank),
-        };
-        // A costly eviction that keeps failing needs a person, and only another try can show that it no longer does.
-        let is_retry = costly.needs_a_person();
-        let stops_it = |other: &Decision| other.needs_a_person() && !(is_retry && other.verdict.is_costly());
-        costly.has_turn && all.iter().all(|other| !stops_it(other) && lets_it_go(other))
+        }
     }
 }
 

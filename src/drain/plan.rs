@@ -110,13 +110,11 @@ impl<'a> Drain<'a> {
                 decisions.push(pass.decide(pod, has_turn, false));
             }
         }
-        let is_due =
-            |decision: &Decision| decision.verdict.is_costly() && self.is_last_thing_left(decision, &decisions);
-        let due: Vec<_> = decisions.iter().map(is_due).collect();
+        let due: Vec<_> = decisions.iter().map(|decision| self.is_cost_due(decision, &decisions)).collect();
         for ((decision, (_, pod)), is_due) in decisions.iter_mut().zip(&line).zip(due) {
             if is_due {
                 *decision = pass.decide(pod, true, true);
-            } else if decision.verdict.is_costly() {
+            } else if self.has_a_cost(decision) {
                 decision.has_turn = false;
             }
         }
@@ -169,9 +167,10 @@ impl<'a> Pass<'a> {
     fn decide(&mut self, pod: &'a Arc<Pod>, has_turn: bool, costs_are_due: bool) -> Decision {
         let subject = self.subject(pod);
         let verdict = subject.verdict();
-        let acts = has_turn && (costs_are_due || !verdict.is_costly());
         let (action, blocker) = subject.request(&verdict);
-        let decision = Decision { has_turn, ..subject.decision(pod, verdict, action.filter(|_| acts), blocker) };
+        let mut decision = Decision { has_turn, ..subject.decision(pod, verdict, action, blocker) };
+        let acts = has_turn && (costs_are_due || !self.has_a_cost(&decision));
+        decision.action.take_if(|_| !acts);
         let workload = subject.workload.map(|workload| workload.uid.clone());
         if matches!(decision.action, Some(Action::Evict { .. })) {
             self.lanes.extend(decision.circumstances.lane().map(|(budget, _)| budget.clone()));

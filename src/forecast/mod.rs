@@ -62,6 +62,7 @@ pub fn forecast(world: &World, nodes: &[Node], request: &Request, now: Timestamp
     for it in &mut outages {
         it.once_unblocked = suggestion.lines.keys().any(|key| key.workload == it.outage.workload);
     }
+    suggestion.note_outages(&outages);
     Forecast::new(forecasts, outages, manifest::to_yaml(&suggestion, nodes, world))
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::NodeOutage;
 use crate::{
-    api::{Blocker, Consent, DrainRule, DrainSpec, Remedy, RuleAction, Selector},
+    api::{Blocker, Consent, DrainRule, DrainSpec, Effect, Remedy, RuleAction, Selector},
     cluster::{World, model::Pod},
     drain::{Decision, Obstacle, Verdict},
     text::some_of,
@@ -122,6 +123,15 @@ impl Suggestion {
     /// The pod is still blocked with its remedy in force.
     pub fn note_overruled(&mut self, decision: &Decision) {
         self.overruled.extend(Need::of(decision).map(|need| need.key));
+    }
+
+    /// Consent to losing a volume can let a pod go that is then down, which that line does not say by itself.
+    pub fn note_outages(&mut self, outages: &[NodeOutage]) {
+        for (key, line) in self.lines.iter_mut().filter(|(key, _)| key.is_about_volumes) {
+            if outages.iter().any(|it| it.outage.workload == key.workload && it.outage.effect == Effect::Down) {
+                line.gives_up += " It also goes down.";
+            }
+        }
     }
 
     pub fn drain_spec(&self) -> DrainSpec {

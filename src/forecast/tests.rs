@@ -68,6 +68,10 @@ fn the_suggestion_unblocks_every_kind_of_blocker_and_nothing_else() {
     // Both are blocked now. Under its Delete rule, nothing keeps db's pods from meeting on one node and going together.
     assert_eq!(outages(&before), ["StatefulSet shop/db Down", "StatefulSet shop/store Down"]);
 
+    let lines = before.suggestion.iter().flat_map(|yaml| yaml.lines());
+    let warned: Vec<_> = lines.filter(|line| line.ends_with("It also goes down.")).collect();
+    assert!(matches!(warned[..], [line] if line.contains("shop/store")), "{warned:?}");
+
     let policy: MaintenancePolicy = serde_saphyr::from_str(before.suggestion.as_ref().unwrap()).unwrap();
     let describe =
         |rule: &Value| format!("{} {} {}", rule["podSelector"]["matchLabels"], rule["action"], rule["volumes"]);

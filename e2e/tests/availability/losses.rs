@@ -24,6 +24,24 @@ async fn no_loss_is_taken_while_another_pod_needs_a_person() {
 }
 
 #[tokio::test]
+async fn a_delete_rule_takes_nothing_down_while_another_pod_needs_a_person() {
+    let lab = Lab::shared().await;
+    let [node, _spare] = lab.nodes().await;
+    let db = lab.stateful_set("db").on(&[&node]).create_one().await;
+    lab.budget("db", json!({"minAvailable": 1})).await;
+    lab.bare_pod("notebook").on(&[&node]).create().await;
+    let rules = json!([{"podSelector": {"matchLabels": {"app": "db"}}, "action": "Delete"}]);
+
+    let claim = lab.claim(&node, json!({"drain": {"rules": rules}})).await;
+
+    claim.stalled_by("Unmanaged").await;
+    lab.stays(POD, db.name(), secs(2), "it serves", |pod| pod.uid() == db.uid() && pod.is_serving()).await;
+
+    claim.edit(json!({"drain": {"unmanagedPods": "Evict"}})).await;
+    assert_eq!(claim.ready().await.outages(), ["db Down"]);
+}
+
+#[tokio::test]
 async fn a_loss_waits_for_a_handover_that_then_turns_out_to_fail() {
     let lab = Lab::shared().await;
     let [node, spare] = lab.nodes().await;

@@ -21,7 +21,7 @@ fn each_kind_of_workload_has_its_floor() {
     // Neither would have waited for more than the other's answer.
     web(&["a", "a", "b"], Some([3, 3, 1])).is("Evict -");
     web(&["a"; 2], None).with(json!({"availability": "BudgetsOnly"})).is("Evict Evict").costs("only its budgets");
-    web(&["a"], None).with(rule("Evict")).is("Evict");
+    web(&["a"], None).with(rule("Evict")).is("Evict").costs("an Evict rule");
     case(|w| w.stateful_set("db", &["a", "a", "b"], plain())).is("Evict WaitingForReplacement");
     case(|w| w.stateful_set("db", &["a"], plain())).is("Evict").costs("StatefulSet shop/db down");
 }

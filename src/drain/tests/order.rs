@@ -64,3 +64,24 @@ fn a_storage_operators_budget_holds_up_only_losses_that_it_cannot_be_waiting_for
             .is(expected);
     }
 }
+
+#[test]
+fn an_outage_that_a_rule_allows_is_held_while_another_pod_needs_a_person() {
+    for action in ["Evict", "Delete"] {
+        let rule = json!({"rules": [{"podSelector": {"matchLabels": {"app": "1"}}, "action": action}]});
+        let beside_a_bare_pod =
+            |nodes: &[&str]| case(|w| w.deployment("1", nodes, plain()).pod("2", "a", &[])).with(rule.clone());
+        let mut lone = beside_a_bare_pod(&["a"]);
+        lone.is("- Unmanaged!").costs("Deployment shop/1 down");
+        lone.world.without("2");
+        lone.is(action);
+
+        // It costs nothing, or outages are not minded.
+        beside_a_bare_pod(&["a", "b"]).is(&format!("{action} Unmanaged!"));
+        let budgets_only = merged(rule.clone(), &json!({"availability": "BudgetsOnly"}));
+        beside_a_bare_pod(&["a"]).with(budgets_only).is(&format!("{action} Unmanaged!"));
+        // The other pod is merely slow.
+        let slow = case(|w| w.deployment("1", &["a"], plain()).deployment("2", &["a"], plain())).with(rule.clone());
+        slow.is(&format!("{action} Release"));
+    }
+}
