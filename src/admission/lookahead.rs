@@ -77,7 +77,7 @@ impl<'a> Lookahead<'a> {
 
     /// Why a claim that only cordons its node has to wait, if it does.
     pub fn try_cordon(&mut self, node: &'a Node) -> Option<Hold> {
-        let moving = self.drains.iter().filter(|(claim, _)| claim.is_draining() || claim.grant().is_none());
+        let moving = self.drains.iter().filter(|(claim, _)| has_pods_to_move(claim));
         let others = Some(some_of(moving.map(|(_, node)| &node.meta))).filter(|names| !names.is_empty())?;
         let options = Options::resolve(None, node, self.world);
         let mut rehearsal = self.rehearsal.take().unwrap_or_else(|| self.play_drains_in_progress(&options));
@@ -97,7 +97,7 @@ impl<'a> Lookahead<'a> {
             rehearsal.cordon(&node.meta.name);
         }
         rehearsal.catch_up(self.departed);
-        for (claim, node) in self.drains.iter().filter(|(claim, _)| claim.is_draining() || claim.grant().is_none()) {
+        for (claim, node) in self.drains.iter().filter(|(claim, _)| has_pods_to_move(claim)) {
             let options = Options::resolve(claim.spec.drain.as_ref(), node, self.world);
             self.awaited_owners.extend(rehearsal.drain(&node.meta.name, &options).awaited_owners);
         }
@@ -117,10 +117,15 @@ impl<'a> Lookahead<'a> {
             })
         };
         let (decision, node) = own_wait.or_else(stranded)?;
-        let workload = decision.workload.clone().unwrap_or_else(|| format!("Pod {}", decision.pod.meta));
+        let workload = decision.title();
         let message = format!(
             "{workload} needs this node while node {node} is out, so it waits until {node} is back. With {BUDGETS_ONLY} it would wait only for PodDisruptionBudgets."
         );
         Some(Hold::new(HoldReason::WorkloadConflict, message))
     }
+}
+
+/// One that has no grant was admitted in this pass.
+fn has_pods_to_move(claim: &Claim) -> bool {
+    claim.is_draining() || claim.grant().is_none()
 }

@@ -66,6 +66,11 @@ pub struct Plan {
 }
 
 impl Decision {
+    /// Its workload, or the pod itself if it has none.
+    pub fn title(&self) -> String {
+        self.workload.clone().unwrap_or_else(|| format!("Pod {}", self.pod.meta))
+    }
+
     pub fn has_to_leave(&self) -> bool {
         !matches!(self.verdict, Verdict::Stay(_))
     }

@@ -56,7 +56,7 @@ struct Need<'a> {
 impl<'a> Need<'a> {
     fn of(decision: &'a Decision) -> Option<Self> {
         let remedy = decision.blocker.as_ref()?.remedy?;
-        let workload = decision.workload.clone().unwrap_or_else(|| format!("Pod {}", decision.pod.meta));
+        let workload = decision.title();
         let action = match remedy {
             Remedy::DiscardEmptyDir => None,
             Remedy::MoveRule => Some(RuleAction::Move),
